@@ -4,9 +4,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 from runnerq import events
-from runnerq.client import Client
-from runnerq.cron import Cron
-from runnerq.definition import Activity, activity
+from runnerq.activities.definition import Activity, activity
+from runnerq.activities.handles import ActivityHandle
+from runnerq.client.client import Client
+from runnerq.data.failures import Failure
+from runnerq.data.records import (
+    ActivityRecord,
+    LimitRecord,
+    Progress,
+    QueueStat,
+    ScheduleRecord,
+    Status,
+    StepRecord,
+    Stored,
+    SubscriptionRecord,
+    Verdict,
+    WaitRecord,
+)
+from runnerq.data.snapshots import ExecutorRecord, Snapshot
+from runnerq.data.summaries import Excerpt, Excerpts, TrendPoint
 from runnerq.errors import (
     ActivityCancelledError,
     ActivityFailedError,
@@ -29,30 +45,15 @@ from runnerq.errors import (
     SubscriptionError,
     WorkflowError,
 )
-from runnerq.failure import Failure
-from runnerq.fold import fold
-from runnerq.handle import ActivityHandle
-from runnerq.observing import Observer, Submission
-from runnerq.records import (
-    ActivityRecord,
-    LimitRecord,
-    Progress,
-    QueueStat,
-    ScheduleRecord,
-    Status,
-    StepRecord,
-    Stored,
-    SubscriptionRecord,
-    Verdict,
-    WaitRecord,
-)
-from runnerq.reporting import report_executor
-from runnerq.snapshot import ExecutorRecord, Snapshot
-from runnerq.storage import Storage
-from runnerq.summaries import Excerpt, Excerpts, TrendPoint
-from runnerq.sync import SyncClient, SyncHandle
+from runnerq.observing.hooks import Submission
+from runnerq.rules.cron import Cron
+from runnerq.rules.fold import fold
+from runnerq.storage.protocol import Storage
+from runnerq.sync.client import SyncClient, SyncHandle
 from runnerq.version import __version__
 from runnerq.worker import AbortSignal, ActivityContext, Retention, StopSummary, Worker
+from runnerq.worker.observer import Observer
+from runnerq.worker.reporting import report_executor
 
 __all__ = [
     "AbortSignal",

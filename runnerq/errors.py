@@ -1,15 +1,11 @@
 """Every error that the library raises, and the two that handlers raise to steer a retry."""
 
-from __future__ import annotations
-
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from uuid import UUID
 
-if TYPE_CHECKING:
-    from uuid import UUID
-
-    from runnerq.failure import Failure
-    from runnerq.records import AbortReason, Status
+from runnerq.data.failures import Failure
+from runnerq.data.records import AbortReason, Status
 
 
 class RunnerQError(Exception):

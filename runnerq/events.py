@@ -1,6 +1,6 @@
 """The one vocabulary of the bus and the stored history.
 
-To add a stored event, give it a class here, a case in `runnerq.fold` and one in the SQL function
+To add a stored event, give it a class here, a case in `rules/fold.py` and one in the SQL function
 `runnerq.append`. Events never carry payloads. Durations and lags are in seconds.
 """
 
@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 from uuid import UUID
 
-from runnerq.failure import Failure
-from runnerq.records import AbortReason, FailureCause, OnDuplicate, Priority, Record, StepKind
+from runnerq.data.failures import Failure
+from runnerq.data.records import AbortReason, FailureCause, OnDuplicate, Priority, Record, StepKind
 
 __all__ = [
     "ActivityCancelled",

@@ -10,8 +10,8 @@ import pytest
 
 from runnerq import Client, Worker
 from runnerq.postgres import PostgresStorage
-
-QUICK = {"poll_interval": 0.1, "reaper_interval": 0.1, "plugins": []}
+from tests.support.processes import QUICK
+from tests.support.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +76,16 @@ def start_worker(make_worker):
         return worker
 
     return start
+
+
+@pytest.fixture
+async def proxy(dsn):
+    async with Proxy(dsn) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+async def proxied(proxy):
+    """A storage whose every connection goes through `proxy`."""
+    async with await PostgresStorage.connect(proxy.dsn) as storage:
+        yield storage

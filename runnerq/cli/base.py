@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from runnerq.client import Client
+from runnerq.client.client import Client
 
 if TYPE_CHECKING:
     from runnerq.postgres import PostgresStorage

@@ -8,11 +8,21 @@ from typing import Any, NoReturn
 import click
 
 from runnerq import ConfigurationError, RunnerQError, __version__
-from runnerq.cli import database, doctor, limits, observe, reads, schedules, show, steer, submit
 from runnerq.cli.base import FAILED, INTERRUPTED, MISUSED, Group
+from runnerq.cli.commands import (
+    database,
+    doctor,
+    limits,
+    observe,
+    reads,
+    schedules,
+    show,
+    steer,
+    submit,
+)
+from runnerq.cli.commands.worker import worker
 from runnerq.cli.demo import demo
-from runnerq.cli.text import printable_lines, without_passwords
-from runnerq.cli.worker import worker
+from runnerq.cli.terminal.text import printable_lines, without_passwords
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run": [demo, database.migrate, worker, submit.submit, submit.signal],

@@ -8,30 +8,32 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from runnerq.data.failures import Failure
+from runnerq.data.records import ActivityRecord, Status, Verdict
 from runnerq.events import ActivityStarted, UnknownEvent
-from runnerq.failure import Failure
-from runnerq.fold import fold
-from runnerq.options import PRIORITIES
-from runnerq.postgres.base import SECONDS_FOR_A_TREE, Part
-from runnerq.postgres.database import Row
+from runnerq.postgres.arguments import SECONDS_FOR_A_TREE
+from runnerq.postgres.calls import Calls
+from runnerq.postgres.link.database import Row
 from runnerq.postgres.rows import to_event
-from runnerq.records import ActivityRecord, Status, Verdict
-from runnerq.storage import Write
+from runnerq.rules.fold import fold
+from runnerq.rules.options import PRIORITIES
+from runnerq.storage.messages import Write
 
 PAGE = 500
 _FOLDED_FIELDS = [each.name for each in fields(ActivityRecord) if each.compare] + ["token"]
 
 
-class Audit(Part):
+class Audit:
     """Safe beside live workers: each row is read in the same snapshot as its history."""
 
-    async def verify(self, *, repair: bool = False) -> AsyncGenerator[Verdict, None]:
-        """Yield a verdict on each activity. With `repair`, rebuild the rows that differ.
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
 
-        Results and progress are not in the history, so they are neither checked nor rebuilt.
-        """
+    async def verdicts(self, repair: bool) -> AsyncGenerator[Verdict, None]:
         after = UUID(int=0)
-        while rows := await self._fetch("audit_page", after, PAGE, extra_time=SECONDS_FOR_A_TREE):
+        while rows := await self._calls.fetch(
+            "audit_page", after, PAGE, extra_time=SECONDS_FOR_A_TREE
+        ):
             for id, group in itertools.groupby(rows, key=lambda row: row["activity_id"]):
                 yield await self._judge(id, list(group), repair)
             after = rows[-1]["activity_id"]
@@ -41,7 +43,7 @@ class Audit(Part):
         if not rows or rows[0]["seq"] != 1:
             return Verdict(id=id, result="skipped", reason="its history was trimmed")
         try:
-            history = [to_event(row, self._queue) for row in rows]
+            history = [to_event(row, self._calls.queue) for row in rows]
             if any(isinstance(event, UnknownEvent) for event in history):
                 return Verdict(id=id, result="skipped", reason="it has an event of an unknown kind")
             folded = fold(history)
@@ -56,8 +58,8 @@ class Audit(Part):
         elif not differences:
             return Verdict(id=id, result="ok")
         if repair:
-            if (await self._call("repair", Write(), json.dumps(row)))[0][0]:
-                self._hints.send("work", [folded.type])
+            if (await self._calls.call("repair", Write(), json.dumps(row)))[0][0]:
+                self._calls.hints.send("work", [folded.type])
                 return Verdict(id=id, result="repaired", reason=reason, differences=differences)
             reason = "it changed during the repair: run it again"
         return Verdict(id=id, result="differs", reason=reason, differences=differences)

@@ -9,13 +9,8 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from runnerq import checks
-from runnerq.checks import Duration
-from runnerq.definition import Activity, type_name
-from runnerq.events import ActivityEvent
-from runnerq.postgres.base import Part
-from runnerq.postgres.rows import to_activity, to_event, to_failure
-from runnerq.records import (
+from runnerq.activities.definition import Activity, type_name
+from runnerq.data.records import (
     ActivityRecord,
     LimitRecord,
     QueueStat,
@@ -24,13 +19,18 @@ from runnerq.records import (
     Stored,
     WaitRecord,
 )
-from runnerq.snapshot import ExecutorRecord, Snapshot
-from runnerq.summaries import Excerpt, Excerpts, TrendPoint
+from runnerq.data.snapshots import ExecutorRecord, Snapshot
+from runnerq.data.summaries import Excerpt, Excerpts, TrendPoint
+from runnerq.events import ActivityEvent
+from runnerq.postgres.calls import Role
+from runnerq.postgres.rows import to_activity, to_event, to_failure
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
 
 MAX_POINTS = 500
 
 
-class Reads(Part):
+class Reads(Role):
     """An unknown id gives None or an empty list."""
 
     async def list(
@@ -44,7 +44,7 @@ class Reads(Part):
         after: UUID | str | None = None,
     ) -> builtins.list[ActivityRecord]:
         """Activities without payloads, newest first. `after` is the last id of the page before."""
-        rows = await self._fetch(
+        rows = await self._calls.fetch(
             "page",
             _statuses(status),
             None if type is None else type_name(type),
@@ -56,16 +56,16 @@ class Reads(Part):
         return [to_activity(row) for row in rows]
 
     async def get_activity(self, id: UUID | str) -> ActivityRecord | None:
-        rows = await self._fetch("activity", checks.activity_id(id))
+        rows = await self._calls.fetch("activity", checks.activity_id(id))
         return to_activity(rows[0]) if rows else None
 
     async def get_input(self, id: UUID | str) -> Stored | None:
-        rows = await self._fetch("input", checks.activity_id(id))
+        rows = await self._calls.fetch("input", checks.activity_id(id))
         return _stored(*rows[0]) if rows else None
 
     async def get_result(self, id: UUID | str) -> Stored | None:
         """None until the activity has completed."""
-        rows = await self._fetch("result", checks.activity_id(id))
+        rows = await self._calls.fetch("result", checks.activity_id(id))
         return _stored(*rows[0]) if rows else None
 
     async def excerpts(
@@ -73,7 +73,7 @@ class Reads(Part):
     ) -> Excerpts | None:
         """The first `length` characters of the input, the result and the named steps' values."""
         names = [_step_name(name) for name in ([steps] if isinstance(steps, str) else steps)]
-        rows = await self._fetch(
+        rows = await self._calls.fetch(
             "excerpts", checks.activity_id(id), names, checks.count("length", length)
         )
         found = {(part, name): Excerpt(text, size) for part, name, text, size in rows}
@@ -97,7 +97,7 @@ class Reads(Part):
 
         `after` is the last name of the page before. `results=False` leaves their values out.
         """
-        rows = await self._fetch(
+        rows = await self._calls.fetch(
             "steps",
             checks.activity_id(id),
             None if after is None else _step_name(after),
@@ -117,22 +117,24 @@ class Reads(Part):
 
     async def waits(self, id: UUID | str) -> builtins.list[WaitRecord]:
         """What an activity has begun to wait for and has not yet got."""
-        return [WaitRecord(**row) for row in await self._fetch("waits", checks.activity_id(id))]
+        return [
+            WaitRecord(**row) for row in await self._calls.fetch("waits", checks.activity_id(id))
+        ]
 
     async def events(
         self, id: UUID | str, *, after: int = 0, limit: int | None = None
     ) -> builtins.list[ActivityEvent]:
         """The history, in order. `after` is the last `seq` of the page before."""
-        rows = await self._fetch(
+        rows = await self._calls.fetch(
             "events", checks.activity_id(id), checks.count("after", after, least=0), _limit(limit)
         )
-        return [to_event(row, self._queue) for row in rows]
+        return [to_event(row, self._calls.queue) for row in rows]
 
     async def stats(
         self, *, status: Status | str | Iterable[Status | str] | None = None
     ) -> builtins.list[QueueStat]:
         """Depth and oldest due age by type and status. Depths past 10,000 may be estimates."""
-        rows = await self._fetch("stats", _statuses(status))
+        rows = await self._calls.fetch("stats", _statuses(status))
         return [QueueStat(**{**row, "status": Status(row["status"])}) for row in rows]
 
     async def trend(self, window: Duration = 900, *, points: int = 60) -> builtins.list[TrendPoint]:
@@ -145,11 +147,11 @@ class Reads(Part):
         width = checks.seconds("window", window, positive=True) / points
         if width < 1:
             checks.refuse("window", "at least a second for each point", window)
-        return [TrendPoint(**row) for row in await self._fetch("trend", points, width)]
+        return [TrendPoint(**row) for row in await self._calls.fetch("trend", points, width)]
 
     async def now(self) -> datetime:
         """The database's time, which decides what is due or expired."""
-        (row,) = await self._database.fetch("now")
+        (row,) = await self._calls.database.fetch("now")
         moment: datetime = row[0]
         return moment
 
@@ -162,13 +164,13 @@ class Reads(Part):
                 max_concurrent=max_concurrent,
                 rate=None if count is None else (count, per),
             )
-            for type, paused, max_concurrent, count, per in await self._fetch("limits")
+            for type, paused, max_concurrent, count, per in await self._calls.fetch("limits")
         ]
 
     async def executors(self) -> builtins.list[ExecutorRecord]:
         """The workers that have reported, most recently seen first."""
         records = []
-        for stored, last_seen, stopped, overdue in await self._fetch("executors"):
+        for stored, last_seen, stopped, overdue in await self._calls.fetch("executors"):
             snapshot = Snapshot.from_dict(json.loads(stored))
             status: Any = "draining" if snapshot.state.draining else "live"
             if stopped or overdue:
@@ -181,7 +183,7 @@ class Reads(Part):
     ) -> None:
         """Store a worker's report. It turns to `lost` after three intervals with no other."""
         silence = 3 * checks.seconds("interval", interval, positive=True)
-        await self._fetch(
+        await self._calls.fetch(
             "save_executor", snapshot.info.id, silence, stopped, json.dumps(snapshot.to_dict())
         )
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 
 from runnerq import events as ev
-from runnerq.failure import Failure
-from runnerq.frozen import FrozenStrings
-from runnerq.options import PRIORITIES
-from runnerq.postgres.database import Row
-from runnerq.records import ActivityRecord, Progress, Status
+from runnerq.data.failures import Failure
+from runnerq.data.frozen import FrozenStrings
+from runnerq.data.records import ActivityRecord, Progress, Status
+from runnerq.postgres.link.database import Row
+from runnerq.rules.options import PRIORITIES
 
 # Each reply and each read of events begins with the columns of an event, in this order.
 EVENT_COLUMNS = 13

@@ -1,25 +1,37 @@
-"""`PostgresStorage`: opening and closing it. Its methods are in the parts that it inherits."""
+"""`PostgresStorage`: opening and closing it, and the front of its feed and its audit."""
 
-from collections.abc import Callable
+import builtins
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Self
+from uuid import UUID
 
-from runnerq import checks
-from runnerq.checks import Duration
-from runnerq.postgres import schema
-from runnerq.postgres.address import Address
+from runnerq.data.records import Status, SubscriptionRecord, Verdict
 from runnerq.postgres.audit import Audit
-from runnerq.postgres.database import Database
-from runnerq.postgres.feed import Feed
-from runnerq.postgres.hints import Hints
-from runnerq.postgres.loads import Loads, ScheduleStore
+from runnerq.postgres.calls import Calls
+from runnerq.postgres.clients import ForClients
+from runnerq.postgres.feed import Batches, Feed
+from runnerq.postgres.link.address import Address
+from runnerq.postgres.link.database import Database
+from runnerq.postgres.link.hints import Hints
 from runnerq.postgres.opening import also_async_with
 from runnerq.postgres.reads import Reads
-from runnerq.postgres.writes import Writes
-from runnerq.storage import HintListener, Topic
+from runnerq.postgres.rows import to_failure
+from runnerq.postgres.runs import ForRuns
+from runnerq.postgres.schedules import ForSchedules
+from runnerq.postgres.schema import migrating as schema
+from runnerq.postgres.workflows import ForWorkflows
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
+from runnerq.storage.messages import HintListener, Standing, Topic
 
 
-class PostgresStorage(Writes, Loads, ScheduleStore, Reads, Feed, Audit):
+class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
     """One queue in a PostgreSQL database. Get one from `connect`, and close it when done."""
+
+    def __init__(self, calls: Calls, max_payload_bytes: int) -> None:
+        self._calls = calls
+        self._max_payload_bytes = max_payload_bytes
+        self._feed = Feed(calls)
 
     @staticmethod
     async def migrate(dsn: str, *, pgbouncer: bool = False) -> int:
@@ -71,17 +83,68 @@ class PostgresStorage(Writes, Loads, ScheduleStore, Reads, Feed, Audit):
             await database.close()
             raise
         hints = Hints(database, queue, direct if listen else None)
-        return cls(database, queue, hints, max_payload_bytes)
+        return cls(Calls(database, queue, hints), max_payload_bytes)
+
+    @property
+    def queue(self) -> str:
+        return self._calls.queue
+
+    @property
+    def max_payload_bytes(self) -> int:
+        return self._max_payload_bytes
 
     def watch(self, topic: Topic, listener: HintListener) -> Callable[[], None]:
-        return self._hints.watch(topic, listener)
+        return self._calls.hints.watch(topic, listener)
+
+    async def load_standings(self, ids: Sequence[UUID]) -> Mapping[UUID, Standing]:
+        return {
+            id: Standing(Status(status), result, to_failure(failure))
+            for id, status, result, failure in await self._calls.fetch("load_standings", ids)
+        }
+
+    def subscribe(
+        self, name: str, *, batch_size: int = 500, poll_interval: Duration = 0.2
+    ) -> Batches:
+        """Yield batches of events, from the oldest kept or from where this name left off.
+
+        A batch is acknowledged when the next is asked for, so delivery is at least once, and in
+        order for each activity. A second consumer of the name waits until the first has gone.
+        Retention keeps what has not been acknowledged: drop a subscription that is done with.
+        """
+        return self._feed.subscribe(
+            _subscription_name(name),
+            checks.count("batch_size", batch_size),
+            checks.seconds("poll_interval", poll_interval, positive=True),
+        )
+
+    def tail(self, *, poll_interval: Duration = 0.2) -> Batches:
+        """Yield batches of the events stored from now on. Nothing is kept for this reader.
+
+        The first batch is empty, and marks the moment from which it follows.
+        """
+        return self._feed.tail(checks.seconds("poll_interval", poll_interval, positive=True))
+
+    async def subscriptions(self) -> builtins.list[SubscriptionRecord]:
+        """Each subscription on the queue, with how far behind it is."""
+        return await self._feed.subscriptions()
+
+    async def drop_subscription(self, name: str) -> None:
+        """Forget a subscription, so that retention no longer keeps events for it."""
+        await self._feed.drop_subscription(_subscription_name(name))
+
+    def verify(self, *, repair: bool = False) -> AsyncGenerator[Verdict, None]:
+        """Yield a verdict on each activity. With `repair`, rebuild the rows that differ.
+
+        Results and progress are not in the history, so they are neither checked nor rebuilt.
+        """
+        return Audit(self._calls).verdicts(repair)
 
     async def close(self) -> None:
         """Close every connection. It returns within about 2 s even if the database is silent."""
         try:
-            await self._hints.close()
+            await self._calls.hints.close()
         finally:
-            await self._database.close()
+            await self._calls.database.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,4 +153,10 @@ class PostgresStorage(Writes, Loads, ScheduleStore, Reads, Feed, Audit):
         await self.close()
 
     def __repr__(self) -> str:
-        return f"PostgresStorage({self._database.address.name!r}, queue={self._queue!r})"
+        return (
+            f"PostgresStorage({self._calls.database.address.name!r}, queue={self._calls.queue!r})"
+        )
+
+
+def _subscription_name(name: str) -> str:
+    return checks.name("a subscription's name", name)

@@ -8,11 +8,12 @@ from typing import Any
 import asyncpg
 
 from runnerq.errors import ConfigurationError, SchemaError
-from runnerq.postgres.base import Reply, activity_columns
-from runnerq.postgres.database import Connection
-from runnerq.postgres.hints import Hints
-from runnerq.postgres.statements import SQL
-from runnerq.storage import NewActivity
+from runnerq.postgres.arguments import activity_columns
+from runnerq.postgres.calls import Reply
+from runnerq.postgres.link.database import Connection
+from runnerq.postgres.link.hints import Hints
+from runnerq.postgres.link.statements import SQL
+from runnerq.storage.messages import NewActivity
 
 
 async def submit_in_transaction(

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from runnerq.postgres import PostgresStorage
-from runnerq.postgres.address import Address
 from runnerq.postgres.embedded import EmbeddedPostgres
-from runnerq.postgres.statements import SQL
+from runnerq.postgres.link.address import Address
+from runnerq.postgres.link.statements import SQL
 
 # The data is thrown away, so it need not survive the machine.
 _THROWAWAY = {"fsync": "off", "full_page_writes": "off"}

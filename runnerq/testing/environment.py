@@ -8,13 +8,14 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any, Self, TypeVar, overload
 
-from runnerq import checks, events
-from runnerq.checks import Duration
-from runnerq.client import Client
-from runnerq.definition import Activity, type_name
+from runnerq import events
+from runnerq.activities.definition import Activity, type_name
+from runnerq.client.client import Client
 from runnerq.errors import ConfigurationError
 from runnerq.events import Event
 from runnerq.postgres import PostgresStorage
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
 from runnerq.testing.storage import WatchedStorage
 from runnerq.worker import Worker
 

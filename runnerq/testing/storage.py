@@ -12,7 +12,7 @@ from runnerq.errors import ConfigurationError, StorageBusyError
 from runnerq.events import ActivityEvent, Event
 from runnerq.postgres import PostgresStorage
 from runnerq.postgres.rows import to_event
-from runnerq.storage import Topic
+from runnerq.storage.messages import Topic
 from runnerq.worker import Worker
 
 
@@ -46,10 +46,10 @@ class WatchedStorage(PostgresStorage):
 
     async def skip_time(self, seconds: float | None, moment: datetime | None) -> None:
         if not self._clock_installed:
-            await self._database.fetch("install_test_clock")
+            await self._calls.database.fetch("install_test_clock")
             self._clock_installed = True
         try:
-            (moved,) = await self._database.fetch("skip_test_time", seconds, moment)
+            (moved,) = await self._calls.database.fetch("skip_test_time", seconds, moment)
         except StorageBusyError:
             raise StorageBusyError(
                 "time cannot be skipped while a transaction that has submitted is open: "
@@ -58,12 +58,12 @@ class WatchedStorage(PostgresStorage):
         if not moved[0]:
             raise ConfigurationError(f"time only goes forward, and {moment} has passed")
         for topic in get_args(Topic):
-            self._hints.send(topic, None)
+            self._calls.hints.send(topic, None)
 
     async def outstanding_work(self, types: Collection[str]) -> builtins.list[str]:
-        return [row[0] for row in await self._fetch("outstanding_work", list(types))]
+        return [row[0] for row in await self._calls.fetch("outstanding_work", list(types))]
 
     async def events_of_others(self, names: Collection[str]) -> builtins.list[ActivityEvent]:
         """The stored events that none of `workers` wrote, and that are not in `published`."""
-        rows = await self._fetch("events_of_others", list(names), list(self.workers))
+        rows = await self._calls.fetch("events_of_others", list(names), list(self.workers))
         return [to_event(row, self.queue) for row in rows]

@@ -3,10 +3,10 @@
 import asyncio
 import threading
 
-from runnerq import checks
-from runnerq.checks import Duration
+from runnerq.data.records import AbortReason
 from runnerq.errors import RunAbortedError
-from runnerq.records import AbortReason
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
 
 _creating = threading.Lock()
 

@@ -8,11 +8,13 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 
-from runnerq.delivery import MAX_BATCH_BYTES, Bell, Tasks, pauses
 from runnerq.events import RunEnded, quick_maker
-from runnerq.storage import Claim, Exchanged
-from runnerq.worker.recorder import Recorder
-from runnerq.worker.run import Registration, Run
+from runnerq.runtime.tasks import Bell, Tasks, pauses
+from runnerq.storage.batching import MAX_BATCH_BYTES
+from runnerq.storage.messages import Claim, Exchanged
+from runnerq.worker.execution import Registration, execute
+from runnerq.worker.run import Run
+from runnerq.worker.workflow.recorder import Recorder
 
 # With several turns in flight, handlers run for one while the database works on another. A third
 # lane pays only when there are slots enough to keep each turn large.
@@ -194,13 +196,15 @@ class Dispatcher:
         launched = []
         for claim in claims:
             registration = self._registrations[claim.started.activity_type]
-            run = Run(self._recorder, claim, registration, leased_at)
+            run = Run(self._executor, claim, leased_at)
             self.runs.add(run)
             self._executor.bus.publish(claim.started)
             if self._claiming:
                 # Not through the loop's task factory: an eager one would run the handler in here.
                 run.task = asyncio.Task(
-                    run.execute(), loop=self._loop, context=self._context.copy()
+                    execute(run, registration, self._recorder),
+                    loop=self._loop,
+                    context=self._context.copy(),
                 )
                 # A callback, because a task cancelled before its first step runs no `finally`.
                 run.task.add_done_callback(self._task_ended, context=self._context)

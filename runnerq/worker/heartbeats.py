@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Collection, Set
 
-from runnerq.delivery import Bell
 from runnerq.events import HeartbeatFailed
-from runnerq.storage import Beat
+from runnerq.runtime.tasks import Bell
+from runnerq.storage.messages import Beat
+from runnerq.worker.executor import Executor
 from runnerq.worker.run import Run
-from runnerq.worker.settings import Executor
 
 RETRY_SOON = 0.25
 # A cancel's hint can overtake the reply to its activity's claim, so it is matched this often more.

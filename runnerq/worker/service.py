@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from runnerq.delivery import Bell, Tasks
 from runnerq.events import WorkerDraining, WorkerStopped
+from runnerq.runtime.tasks import Bell, Tasks
 from runnerq.worker import upkeep
 from runnerq.worker.dispatcher import Dispatcher
+from runnerq.worker.execution import Registration
+from runnerq.worker.executor import Executor
 from runnerq.worker.heartbeats import keep_leases
-from runnerq.worker.recorder import Recorder
-from runnerq.worker.run import Registration
-from runnerq.worker.settings import Executor
+from runnerq.worker.workflow.recorder import Recorder
 
 # How the 3 s that stopping may take beyond the grace are shared out, in seconds past the grace.
 RELEASED_BY = 1.2

@@ -1,19 +1,10 @@
 """A worker's settings, checked, and the parts that all of its loops share."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
-from runnerq import checks
-from runnerq.bus import Bus
-from runnerq.checks import Duration
-from runnerq.delivery import deliver
 from runnerq.errors import ConfigurationError
-from runnerq.events import WorkerError
-from runnerq.observing import Observers
-from runnerq.storage import Storage, Write
-
-Reply = TypeVar("Reply")
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
 
 
 @dataclass(frozen=True, init=False)
@@ -70,30 +61,3 @@ class Settings:
             )
         if self.retention is not None and not isinstance(self.retention, Retention):
             checks.refuse("retention", "a Retention or None", self.retention)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Executor:
-    """What each part of one worker needs."""
-
-    id: str
-    storage: Storage
-    settings: Settings
-    bus: Bus
-    observers: Observers
-    deps: Any
-
-    def report(self, operation: str, error: BaseException) -> None:
-        self.bus.publish_error(
-            WorkerError(
-                executor_id=self.id, queue=self.storage.queue, operation=operation, error=error
-            )
-        )
-
-    def deliver(
-        self, operation: str, send: Callable[[Write], Awaitable[Reply]], *, alone: bool = False
-    ) -> Awaitable[Reply]:
-        """Send a write for as long as it takes: it is the write that is retried, not a handler."""
-        return deliver(
-            send, self.id, wait_if_busy=alone, on_error=lambda error: self.report(operation, error)
-        )

@@ -5,14 +5,17 @@ import random
 from collections.abc import Set
 from datetime import datetime
 
-from runnerq.delivery import MAX_BATCH_BYTES, Bell
+from runnerq.activities.ticks import activities_for
+from runnerq.data.records import ScheduleRecord
 from runnerq.events import RetentionSwept
-from runnerq.records import ScheduleRecord
-from runnerq.schedules import activities_for, due_ticks
-from runnerq.storage import Beat, NewActivity, Write
+from runnerq.rules.ticks import due_ticks
+from runnerq.runtime.tasks import Bell
+from runnerq.storage.batching import MAX_BATCH_BYTES
+from runnerq.storage.messages import Beat, NewActivity, Write
+from runnerq.worker.executor import Executor
 from runnerq.worker.heartbeats import is_renewed
 from runnerq.worker.run import Run
-from runnerq.worker.settings import Executor, Retention
+from runnerq.worker.settings import Retention
 
 SCHEDULES_PER_LOOK = 20
 # Seconds by which every worker has tried again after an outage.

@@ -10,20 +10,22 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-from runnerq import checks
 from runnerq import events as ev
-from runnerq.bus import Bus, Publisher, logger
-from runnerq.checks import Duration
-from runnerq.definition import Activity, checked_activity, type_name
+from runnerq.activities.definition import Activity, checked_activity, type_name
+from runnerq.data.frozen import FrozenStrings
+from runnerq.data.snapshots import ExecutorInfo, Snapshot
 from runnerq.errors import ConfigurationError
-from runnerq.frozen import FrozenStrings
-from runnerq.observing import Observers, hook
-from runnerq.snapshot import ExecutorInfo, Snapshot, Tally
-from runnerq.storage import Storage, checked_storage
+from runnerq.observing.bus import Bus, Publisher, logger
+from runnerq.observing.counters import Tally
+from runnerq.observing.hooks import Observers, hook
+from runnerq.rules import checks
+from runnerq.rules.checks import Duration
+from runnerq.storage.protocol import Storage, checked_storage
 from runnerq.version import __version__
-from runnerq.worker.run import Registration
+from runnerq.worker.execution import Registration
+from runnerq.worker.executor import Executor
 from runnerq.worker.service import Service, StopSummary
-from runnerq.worker.settings import Executor, Retention, Settings
+from runnerq.worker.settings import Retention, Settings
 
 # How long start() waits for an observer's async hook, which may go on for longer.
 HOOK_PATIENCE = 0.5
@@ -92,7 +94,7 @@ class Worker(Publisher):
                 raise ConfigurationError(f"two of the activities are named {activity.name!r}")
             self.register(activity)
 
-        self._bus = Bus()
+        super().__init__()
         self._tally = Tally(self._bus)
         self._awaiting_change: set[asyncio.Future[None]] = set()
         for change in (ev.ActivityStarted, ev.RunEnded, ev.WorkerDraining):

@@ -3,7 +3,7 @@
 import asyncpg
 import pytest
 
-from runnerq.postgres import schema
+from runnerq.postgres.schema import migrating as schema
 from tests.support.programs import free_ports
 
 NOBODY = "00000000-0000-7000-8000-000000000000"

@@ -12,7 +12,7 @@ import asyncpg
 import httpx
 import pytest
 
-from runnerq.cli import loading
+from runnerq.cli.serving import loading
 from tests.cli import jobs
 from tests.support.processes import ROOT
 

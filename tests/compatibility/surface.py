@@ -15,13 +15,14 @@ import typing
 import click
 
 import runnerq
-from runnerq import records
 from runnerq.cli.main import main
+from runnerq.client.schedules import Schedules
+from runnerq.data import records
 from runnerq.exporters._catalogue import CATALOGUE
-from runnerq.options import ActivityOptions
-from runnerq.postgres import PostgresStorage, schema
-from runnerq.schedules import Schedules
-from runnerq.sync import SyncSchedules
+from runnerq.postgres import PostgresStorage
+from runnerq.postgres.schema import migrating as schema
+from runnerq.rules.options import ActivityOptions
+from runnerq.sync.client import SyncSchedules
 from runnerq.testing import Environment, StorageConformance, plugin
 from tests.support.processes import ROOT
 
@@ -48,7 +49,7 @@ REACHED = {
 }
 PROVISIONAL = (runnerq.Storage, StorageConformance)
 PROVISIONAL_METHODS = {
-    name for name, member in vars(runnerq.Storage).items() if inspect.isfunction(member)
+    name for name, _ in inspect.getmembers(runnerq.Storage, inspect.isfunction) if name[0] != "_"
 }
 # Users never call these constructors.
 MADE_BY_US = (

@@ -8,7 +8,7 @@ import pytest
 
 from runnerq import Activity, Status, StopSummary, activity, events
 from runnerq.postgres import PostgresStorage
-from runnerq.storage import Outcome, Write
+from runnerq.storage.messages import Outcome, Write
 from tests.support.watching import Recording, eventually, names
 
 LEASE = 1.0

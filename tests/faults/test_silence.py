@@ -6,8 +6,8 @@ import time
 import pytest
 
 from runnerq import StopSummary, StorageError, StorageUnavailableError, activity, events
-from runnerq.delivery import deliver
 from runnerq.postgres import PostgresStorage
+from runnerq.storage.delivery import deliver
 from tests.support.watching import Recording, eventually
 
 NEVER = 3600

@@ -4,15 +4,15 @@ import asyncio
 import os
 import sys
 
+from tests.support import workload
 from tests.support.jaeger import Jaeger
 from tests.support.processes import ROOT, worker_process
-from tests.telemetry import workload
 
 PRODUCER = """
 import asyncio, sys
 from runnerq import Client
 from runnerq.postgres import PostgresStorage
-from tests.telemetry.workload import flaky, workflow
+from tests.support.workload import flaky, workflow
 
 async def main():
     async with await PostgresStorage.connect(sys.argv[1]) as storage:

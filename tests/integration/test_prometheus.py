@@ -5,12 +5,12 @@ import subprocess
 from collections import Counter
 
 from runnerq import Activity, Status
+from tests.support import workload
+from tests.support.dashboards import ALERTS, FOLDER, PANEL_QUERIES, RULES
 from tests.support.processes import worker_process
 from tests.support.programs import free_ports, require
 from tests.support.prometheus import Prometheus
 from tests.support.watching import eventually
-from tests.telemetry import workload
-from tests.telemetry.dashboards import ALERTS, FOLDER, PANEL_QUERIES, RULES
 
 VARIABLES = {
     "$queue": "default",

@@ -3,7 +3,7 @@
 import click
 
 from runnerq.cli.base import Command, shared
-from runnerq.cli.values import PORT
+from runnerq.cli.terminal.values import PORT
 
 
 @click.command(cls=Command)

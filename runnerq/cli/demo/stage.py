@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runnerq import Client
-from runnerq.cli import output
 from runnerq.cli.demo.crew import Crew, tracing_plugins
 from runnerq.cli.demo.shop import Ledger
+from runnerq.cli.terminal import output
+from runnerq.data.records import UNFINISHED
 from runnerq.postgres import PostgresStorage
 from runnerq.postgres.embedded import EmbeddedPostgres
-from runnerq.records import UNFINISHED
 
 
 @dataclass(frozen=True)
@@ -52,4 +52,4 @@ async def _empty_queue(storage: PostgresStorage, client: Client) -> None:
         await asyncio.gather(*(client.cancel(each.id, cascade=False) for each in unfinished))
     while (await storage.sweep(0, 0, None, 1000)).trees:
         pass
-    await storage._fetch("forget_executors")
+    await storage._calls.fetch("forget_executors")

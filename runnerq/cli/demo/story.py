@@ -14,15 +14,15 @@ import click
 
 from runnerq import InvalidStatusError
 from runnerq import events as ev
-from runnerq.cli import output, text
+from runnerq.cli.commands.observe import console_server
+from runnerq.cli.commands.show import print_history
 from runnerq.cli.demo.crew import LEASE
 from runnerq.cli.demo.shop import NEEDS_APPROVAL, checkout, close_books, make_order
 from runnerq.cli.demo.stage import Stage, set_stage
-from runnerq.cli.observe import console_server
-from runnerq.cli.process import cancelled_by_signals
-from runnerq.cli.show import print_history
+from runnerq.cli.serving.process import cancelled_by_signals
+from runnerq.cli.terminal import output, text
+from runnerq.data.records import UNFINISHED
 from runnerq.postgres.feed import Batches
-from runnerq.records import UNFINISHED
 
 ORDERS = 40
 SHOWN_METRICS = ("runnerq_activities_completed_total", "runnerq_activity_duration_seconds_sum")

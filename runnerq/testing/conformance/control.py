@@ -4,8 +4,9 @@ import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
-from runnerq.records import FINISHED, UNFINISHED, ScheduleRecord
-from runnerq.storage import Command, Storage, Write
+from runnerq.data.records import FINISHED, UNFINISHED, ScheduleRecord
+from runnerq.storage.messages import Command, Write
+from runnerq.storage.protocol import Storage
 from runnerq.testing.conformance.moves import (
     EXECUTOR,
     FAILED,

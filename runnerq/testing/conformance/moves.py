@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import UUID
 
+from runnerq.data.failures import Failure
+from runnerq.data.ids import new_ids
+from runnerq.data.records import Status
 from runnerq.events import ActivityEvent, ActivityFailed, ActivityParked
-from runnerq.failure import Failure
-from runnerq.ids import new_ids
-from runnerq.options import Options
-from runnerq.records import Status
-from runnerq.storage import (
+from runnerq.rules.options import Options
+from runnerq.storage.messages import (
     Beat,
     Claim,
     Command,
@@ -18,9 +18,9 @@ from runnerq.storage import (
     Exchanged,
     NewActivity,
     Outcome,
-    Storage,
     Write,
 )
+from runnerq.storage.protocol import Storage
 
 EXECUTOR = "conformance"
 HOUR = 3600.0

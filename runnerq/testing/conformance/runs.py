@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from runnerq.data.records import Status
 from runnerq.errors import DuplicateActivityError
 from runnerq.events import ActivityReleased, ActivityRetrying
-from runnerq.fold import fold
-from runnerq.records import Status
-from runnerq.storage import Checkpoint, Ending, NewActivity, Outcome, Step, Storage, Wait, Write
+from runnerq.rules.fold import fold
+from runnerq.storage.messages import Checkpoint, Ending, NewActivity, Outcome, Step, Wait, Write
+from runnerq.storage.protocol import Storage
 from runnerq.testing.conformance.moves import (
     EXECUTOR,
     FAILED,

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from runnerq.records import Status
-from runnerq.storage import Checkpoint, Claim, Step, Storage, Wait, WaitState, Write
+from runnerq.data.records import Status
+from runnerq.storage.messages import Checkpoint, Claim, Step, Wait, WaitState, Write
+from runnerq.storage.protocol import Storage
 from runnerq.testing.conformance.moves import (
     EXECUTOR,
     FAILED,

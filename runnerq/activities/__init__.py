@@ -1,0 +1,1 @@
+"""Defining activities, submitting them and holding their handles."""

@@ -1,0 +1,89 @@
+"""From a call to submit or spawn to the activities to store, all checked before any is sent."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from runnerq.activities.definition import Activity, checked_activity
+from runnerq.data.ids import new_ids
+from runnerq.errors import ConfigurationError, SerializationError
+from runnerq.observing.hooks import Observers, Submission
+from runnerq.rules.options import Options
+from runnerq.storage.messages import NewActivity
+from runnerq.storage.protocol import QueueStorage
+
+MAX_CALL_BYTES = 512 * 1024 * 1024
+_ROW_BYTES = 200
+
+
+def input_list(inputs: Iterable[Any]) -> list[Any]:
+    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
+        raise ConfigurationError(
+            f"inputs must be a list with one input for each activity, not a {type(inputs).__name__}"
+        )
+    return list(inputs)
+
+
+@contextmanager
+def prepared(
+    storage: QueueStorage,
+    observers: Observers,
+    activity: Activity[Any, Any],
+    inputs: Sequence[Any],
+    overrides: Mapping[str, Any],
+    parent_id: UUID | None = None,
+    depth: int = 0,
+) -> Iterator[list[NewActivity]]:
+    """The activities to store, inside the `around_submit` hooks."""
+    options = checked_activity(activity)._options.overridden(overrides)
+    ids = new_ids(len(inputs))
+    if not (observers.around_submit and ids):
+        yield encode(storage, activity, inputs, options, ids, depth)
+        return
+    submission = Submission(
+        queue=storage.queue,
+        activity_type=activity.name,
+        activity_ids=tuple(ids),
+        parent_id=parent_id,
+        metadata=dict(options.metadata),
+    )
+    with observers.around(observers.around_submit, submission):
+        try:
+            options = options.overridden({"metadata": submission.metadata})
+        except ConfigurationError as error:
+            # A hook's fault is contained like any other: the submit goes on without its additions.
+            observers.failed(observers.around_submit[-1], "around_submit", error)
+        yield encode(storage, activity, inputs, options, ids, depth)
+
+
+def encode(
+    storage: QueueStorage,
+    activity: Activity[Any, Any],
+    inputs: Sequence[Any],
+    options: Options,
+    ids: Sequence[UUID],
+    depth: int = 0,
+) -> list[NewActivity]:
+    codec, name, limit = activity._input, activity.name, storage.max_payload_bytes
+    what = f"the input of {name!r}"
+    unkeyed = options.to_json(depth, None)
+    delay, run_at = options.delay or 0.0, options.run_at
+    activities: list[NewActivity] = []
+    size = 0
+    for id, input in zip(ids, inputs, strict=True):
+        try:
+            data = codec.encode(input, what, limit)
+        except SerializationError as error:
+            if len(inputs) == 1:
+                raise
+            raise SerializationError(f"item {len(activities)}: {error}") from None
+        key = options.key_for(input)
+        settings = unkeyed if key is None else options.to_json(depth, key)
+        size += len(data) + len(settings) + _ROW_BYTES
+        if size > MAX_CALL_BYTES:
+            raise ConfigurationError(
+                f"one call can submit {MAX_CALL_BYTES} bytes at most: split it into several"
+            )
+        activities.append(NewActivity(id, name, data, settings, key, delay, run_at))
+    return activities

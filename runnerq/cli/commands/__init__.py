@@ -1,0 +1,1 @@
+"""The subcommands, a few related ones to a file."""

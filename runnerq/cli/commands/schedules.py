@@ -1,0 +1,99 @@
+"""`schedules`."""
+
+from typing import Any, get_args
+
+import click
+
+from runnerq import Activity, ScheduleRecord
+from runnerq.cli.base import Group, open_client
+from runnerq.cli.terminal import output, text, values
+from runnerq.data.records import CatchUp
+
+
+@click.group(cls=Group)
+def schedules() -> None:
+    """Submit activities by a cron expression."""
+
+
+@schedules.command("set")
+@click.argument("name")
+@click.argument("type")
+@click.argument("input", metavar="[JSON]", type=values.JSON, required=False)
+@click.option("--cron", required=True, help="Five fields, six with seconds first, or an @macro.")
+@click.option("--timezone", default="UTC", show_default=True, help="Such as Europe/Paris.")
+@click.option(
+    "--catch-up",
+    type=click.Choice(get_args(CatchUp), case_sensitive=False),
+    default="one",
+    show_default=True,
+    help="Which of the ticks missed in downtime fire.",
+)
+@values.run_options
+async def set_schedule(
+    name: str, type: str, input: Any, cron: str, timezone: str, catch_up: CatchUp, **flags: Any
+) -> None:
+    """Create a schedule, or replace its settings."""
+    activity = Activity(type, **values.activity_options(flags))
+    async with open_client() as client:
+        schedule = await client.schedules.set(
+            name, activity, input, cron=cron, timezone=timezone, catch_up=catch_up
+        )
+    state = "is paused" if schedule.paused else f"fires next at {text.stamp(schedule.next_at)}"
+    output.confirm(f"Schedule {name!r} {state}.", **schedule.to_dict())
+
+
+@schedules.command("list")
+async def list_schedules() -> None:
+    """List the schedules."""
+    async with open_client() as client:
+        records = await client.schedules.list()
+    output.print_records(records, _row, if_none=f"Queue {client.storage.queue!r} has no schedules.")
+
+
+def _row(schedule: ScheduleRecord) -> dict[str, object]:
+    return {
+        "name": schedule.name,
+        "type": schedule.activity_type,
+        "status": "paused" if schedule.paused else "active",
+        "cron": schedule.cron,
+        "timezone": schedule.timezone,
+        "catch up": schedule.catch_up,
+        "next": "" if schedule.paused else text.stamp(schedule.next_at),
+        "last fired": text.relative(schedule.last_fired_at),
+    }
+
+
+@schedules.command()
+@click.argument("name")
+async def pause(name: str) -> None:
+    """Fire no ticks until it is resumed."""
+    async with open_client() as client:
+        await client.schedules.pause(name)
+    output.confirm(f"Paused schedule {name!r}.", name=name, paused=True)
+
+
+@schedules.command()
+@click.argument("name")
+async def resume(name: str) -> None:
+    """Go on from the next tick."""
+    async with open_client() as client:
+        await client.schedules.resume(name)
+    output.confirm(f"Resumed schedule {name!r}.", name=name, paused=False)
+
+
+@schedules.command()
+@click.argument("name")
+async def trigger(name: str) -> None:
+    """Submit its activity now, and print the id."""
+    async with open_client() as client:
+        handle = await client.schedules.trigger(name)
+    output.confirm(str(handle.id), name=name, id=handle.id)
+
+
+@schedules.command()
+@click.argument("name")
+async def delete(name: str) -> None:
+    """Remove a schedule. What it has submitted stays."""
+    async with open_client() as client:
+        await client.schedules.delete(name)
+    output.confirm(f"Deleted schedule {name!r}.", name=name, deleted=True)

@@ -1,0 +1,148 @@
+"""`show`: all that is stored about one activity."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+import click
+
+from runnerq import ActivityNotFoundError, ActivityRecord, Failure, StepRecord, Stored
+from runnerq.cli.base import Command, open_storage, shared
+from runnerq.cli.terminal import output, text, values
+from runnerq.events import ActivityEvent
+
+if TYPE_CHECKING:
+    from runnerq.postgres import PostgresStorage
+
+MOST_IN_TREE = 200
+MOST_OF_PAYLOAD = 2000
+
+
+@click.command(cls=Command)
+@click.argument("id", type=values.ID)
+async def show(id: UUID) -> None:
+    """Show an activity, with its history, steps and tree."""
+    async with open_storage() as storage:
+        record = await storage.get_activity(id)
+        if record is None:
+            raise ActivityNotFoundError(id, storage.queue)
+        input, result = await storage.get_input(id), await storage.get_result(id)
+        history, steps = await storage.events(id), await storage.steps(id)
+        waits = await storage.waits(id)
+        tree, whole = await _tree(storage, record)
+
+    if shared().json:
+        stored = {"input": input, "result": result, "steps": steps, "waits": waits}
+        events = [event.to_dict() for event in history]
+        output.print_json(
+            record.to_dict() | stored | {"events": events, "tree": tree, "tree_is_whole": whole}
+        )
+        return
+    output.print_table(["", "value"], _facts(record, input, result), header=False)
+    if record.last_error:
+        output.heading("Last failure")
+        _print_failure(record.last_error)
+    if waits:
+        output.heading("Waiting for")
+        output.print_table(
+            ["name", "kind", "remaining", "until"],
+            ([wait.name, wait.kind, wait.remaining, text.stamp(wait.deadline)] for wait in waits),
+        )
+    if steps:
+        output.heading("Steps")
+        output.print_table(["name", "kind", "outcome"], map(_step_row, steps))
+    if len(tree) > 1:
+        output.heading("Tree" if whole else "Part of its tree (`list --parent` has the rest)")
+        output.print_table(["id", "status", "type"], _tree_rows(tree, id))
+    output.heading("History" if history else "Its history was trimmed.")
+    if history:
+        print_history(history, {})
+
+
+def print_history(history: Sequence[ActivityEvent], worker_names: Mapping[str, str]) -> None:
+    def worker(id: str | None) -> str | None:
+        return id and worker_names.get(id, id[:8])
+
+    output.print_table(
+        ["#", "time", "event", "worker", "detail"],
+        (
+            [each.seq, text.clock(each.at), each.name, worker(each.executor_id), text.details(each)]
+            for each in history
+        ),
+    )
+
+
+def _facts(
+    record: ActivityRecord, input: Stored | None, result: Stored | None
+) -> list[tuple[str, object]]:
+    facts = {
+        "id": record.id,
+        "type": record.type,
+        "status": record.status,
+        "attempt": f"{record.attempt} of {record.max_attempts or 'unlimited'}",
+        "priority": record.priority,
+        "progress": text.progress_made(record.progress),
+        "created": text.stamp(record.created_at),
+        "due": "" if record.finished_at else text.stamp(record.due_at),
+        "finished": text.stamp(record.finished_at),
+        "worker": record.executor_id,
+        "lease ends": text.stamp(record.lease_expires_at),
+        "parent": record.parent_id,
+        "key": record.idempotency_key,
+        "metadata": text.pairs(record.metadata),
+        "input": _payload(input, MOST_OF_PAYLOAD),
+        "result": _payload(result, MOST_OF_PAYLOAD),
+    }
+    return [(name, value) for name, value in facts.items() if value]
+
+
+def _payload(stored: Stored | None, most: int) -> str:
+    shown = "" if stored is None else text.payload(stored.data)
+    return shown if len(shown) <= most else f"{shown[:most]}... (--json has all of it)"
+
+
+def _step_row(step: StepRecord) -> list[str]:
+    outcome = text.shortened(str(step.failure), 200) if step.failure else _payload(step.result, 200)
+    return [step.name, step.kind, outcome]
+
+
+def _print_failure(failure: Failure) -> None:
+    # Indented, so that a line break in a message cannot pass for a part of the report.
+    for line in (failure.traceback.rstrip() or str(failure)).split("\n"):
+        output.say(f"  {line}")
+    if failure.traceback and str(failure) not in failure.traceback:
+        output.say(f"  {failure}")
+    if failure.cause:
+        output.say("  Caused by:")
+        _print_failure(failure.cause)
+
+
+async def _tree(
+    storage: PostgresStorage, record: ActivityRecord
+) -> tuple[list[ActivityRecord], bool]:
+    """The activity's ancestors, then its tree breadth first, and whether that is all of it."""
+    line = [record]
+    while line[0].parent_id and (parent := await storage.get_activity(line[0].parent_id)):
+        line.insert(0, parent)
+    members = {each.id: each for each in line}
+    unvisited = line[::-1]
+    while unvisited and len(members) <= MOST_IN_TREE:
+        for child in await storage.list(parent_id=unvisited.pop(0).id, limit=MOST_IN_TREE):
+            if members.setdefault(child.id, child) is child:
+                unvisited.append(child)
+    return list(members.values()), not unvisited
+
+
+def _tree_rows(tree: Sequence[ActivityRecord], shown: UUID) -> Iterator[list[object]]:
+    children = defaultdict(list)
+    for member in sorted(tree, key=lambda each: each.id, reverse=True):
+        children[member.parent_id].append(member)
+    stack = [tree[0]]
+    while stack:
+        member = stack.pop()
+        mark = "  <- this one" if member.id == shown else ""
+        yield [member.id, member.status, f"{'  ' * member.depth}{member.type}{mark}"]
+        stack += children[member.id]

@@ -1,0 +1,1 @@
+"""The process around a worker: loading, logs, probes and signals."""

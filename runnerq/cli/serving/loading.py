@@ -1,0 +1,113 @@
+"""Finding what `runnerq worker MODULE[:ATTR]` names, and making a worker of it."""
+
+import contextlib
+import importlib
+import inspect
+import logging
+import operator
+import sys
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from runnerq import Activity, Worker
+from runnerq.cli.terminal.text import printable_lines, without_passwords
+
+if TYPE_CHECKING:
+    from runnerq.postgres import PostgresStorage
+
+logger = logging.getLogger("runnerq.cli")
+_EXPECTED = "an activity, a list of activities, or an async context manager that yields a Worker"
+
+
+def find(target: str) -> Any:
+    """A list of activities, or else the context manager or the function that makes one."""
+    module_name, _, attribute = target.strip().partition(":")
+    module = _import(module_name)
+    if not attribute:
+        found = [each for each in vars(module).values() if _has_handler(each)]
+        if not found:
+            raise click.UsageError(
+                f"{module.__name__} has no @activity functions: "
+                f"name what to run as {module.__name__}:ATTR, {_EXPECTED}"
+            )
+        return list(dict.fromkeys(found))
+    try:
+        found = operator.attrgetter(attribute)(module)
+    except AttributeError:
+        raise click.UsageError(f"{module.__name__} has no attribute {attribute!r}") from None
+    if isinstance(found, Activity):
+        return [found]
+    if isinstance(found, list | tuple | set | frozenset) and found:
+        return list(found)
+    if _is_manager(found) or (callable(found) and not inspect.iscoroutinefunction(found)):
+        return found
+    raise click.UsageError(f"{target} must be {_EXPECTED}")
+
+
+@contextlib.asynccontextmanager
+async def worker_from(
+    found: Any, connect: "Callable[[], Awaitable[PostgresStorage]]", settings: Mapping[str, Any]
+) -> AsyncIterator[Worker]:
+    """A worker that has not started, with all that it needs held open around it."""
+    async with contextlib.AsyncExitStack() as stack:
+        if isinstance(found, list):
+            storage = await stack.enter_async_context(await connect())
+            yield Worker(storage, found, plugins=[], **settings)
+            return
+        kinds, arguments = [], []
+        if not _is_manager(found):
+            kinds = [each.kind for each in inspect.signature(found).parameters.values()]
+        if inspect.Parameter.POSITIONAL_OR_KEYWORD in kinds:
+            arguments.append(await stack.enter_async_context(await connect()))
+        if inspect.Parameter.VAR_KEYWORD not in kinds:
+            if ignored := sorted(settings.keys() - {"shutdown_grace"}):
+                logger.warning(
+                    "ignoring %s: the application makes the Worker, and takes no **settings",
+                    ", ".join(ignored),
+                )
+            settings = {}
+        try:
+            manager = found if _is_manager(found) else found(*arguments, **settings)
+        except TypeError as error:
+            raise click.UsageError(
+                f"ATTR must be {_EXPECTED}, and may take (storage, **settings): {error}"
+            ) from None
+        if not _is_manager(manager):
+            raise click.UsageError(f"ATTR must be {_EXPECTED}: add @asynccontextmanager")
+        worker = await stack.enter_async_context(manager)
+        if not isinstance(worker, Worker) or worker.snapshot().info.started_at:
+            raise click.UsageError("the context manager must yield a Worker that has not started")
+        yield worker
+
+
+def _is_manager(value: object) -> bool:
+    return isinstance(value, contextlib.AbstractAsyncContextManager)
+
+
+def _has_handler(value: object) -> bool:
+    # By its type alone: isinstance would wake a lazy proxy, such as Django's settings.
+    return issubclass(type(value), Activity) and vars(value)["_handler"] is not None
+
+
+def _import(name: str) -> ModuleType:
+    name = ".".join(Path(name.removesuffix(".py")).parts)  # app/jobs.py, as a shell completes it
+    if not all(part.replace("-", "_").isidentifier() for part in name.split(".")):
+        raise click.UsageError("give a module by its name from this folder, as in myapp.jobs")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise click.UsageError(
+                f"there is no module {name!r} in this folder or among the installed packages"
+            ) from None
+        # The fault is in the application's code, so its own frames are what is needed.
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [each for each in report.stack[1:] if "importlib" not in each.filename]
+        click.echo(printable_lines(without_passwords("".join(report.format()))), err=True, nl=False)
+        raise click.ClickException(f"importing {name} failed") from None

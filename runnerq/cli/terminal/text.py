@@ -1,0 +1,96 @@
+"""Users' text made safe for a terminal, and values put into words."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from runnerq import events as ev
+from runnerq.data.records import Progress
+from runnerq.observers._common import printable as printable  # noqa: PLC0414
+
+_PASSWORD = re.compile(r"(://[^\s:/]*:)\S+(?=@)|(password=)[^\s&]+", re.IGNORECASE)
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def without_passwords(text: str) -> str:
+    """For messages that may quote a DSN, such as one that was typed in the wrong place."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def span(seconds: float) -> str:
+    for size, unit in _UNITS:
+        if seconds >= size:
+            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+def relative(moment: datetime | None) -> str:
+    if moment is None:
+        return ""
+    ahead = (moment - datetime.now(UTC)).total_seconds()
+    if abs(ahead) < 1:
+        return "now"
+    return f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
+
+
+def stamp(moment: datetime | None) -> str:
+    return "" if moment is None else f"{moment:%Y-%m-%d %H:%M:%S}Z ({relative(moment)})"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%H:%M:%S.%f}"[:-3]
+
+
+def pairs(mapping: Mapping[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in mapping.items())
+
+
+def payload(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def progress_made(progress: Progress | None) -> str:
+    if progress is None:
+        return ""
+    out_of = "" if progress.total is None else f" of {progress.total}"
+    return f"{progress.done}{out_of} {progress.message or ''}".rstrip()
+
+
+def details(event: ev.ActivityEvent) -> str:
+    """What an event says beyond its name."""
+    match event:
+        case ev.ActivityStarted():
+            return f"attempt {event.attempt}, {span(event.claim_lag)} after it was due"
+        case ev.ActivityCompleted() | ev.ActivityReleased():
+            return f"ran for {span(event.duration)}"
+        case ev.AttemptFailed():
+            return shortened(str(event.failure), 200)
+        case ev.StepCompleted():
+            return event.step if event.kind == "run" else f"{event.step} ({event.kind})"
+        case ev.StepFailed():
+            return shortened(f"{event.step}: {event.failure}", 200)
+        case ev.ActivityParked():
+            return shortened(f"waits for {', '.join(event.waits)}", 200)
+        case ev.ActivityWoken():
+            return f"by a {event.reason}"
+        case ev.SignalReceived():
+            return event.signal
+        case ev.ActivityRescheduled():
+            return f"due {event.due_at:%Y-%m-%d %H:%M:%S}Z"
+        case ev.PriorityChanged() | ev.ActivitySubmitted():
+            return f"priority {event.priority}"
+    return ""

@@ -1,0 +1,5 @@
+"""The async client."""
+
+from runnerq.client.client import Client
+
+__all__ = ["Client"]

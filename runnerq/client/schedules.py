@@ -1,0 +1,109 @@
+"""Schedules: activities that workers submit by a cron expression."""
+
+from __future__ import annotations
+
+import builtins
+from datetime import datetime
+from typing import Any, Unpack, get_args
+
+from runnerq.activities.definition import Activity, checked_activity
+from runnerq.activities.handles import ActivityHandle
+from runnerq.activities.results import Results
+from runnerq.activities.submission import encode
+from runnerq.activities.ticks import activities_for
+from runnerq.client.submitting import Submitter
+from runnerq.data.ids import new_ids
+from runnerq.data.records import CatchUp, ScheduleRecord
+from runnerq.errors import ConfigurationError
+from runnerq.rules import checks
+from runnerq.rules.cron import Cron
+from runnerq.rules.options import ActivityOptions
+from runnerq.storage.messages import NewActivity
+from runnerq.storage.protocol import ScheduleStorage
+
+
+class Schedules:
+    """`client.schedules`. Any worker on the queue fires them, each tick once."""
+
+    def __init__(self, storage: ScheduleStorage, submitter: Submitter, results: Results) -> None:
+        self._storage = storage
+        self._submitter = submitter
+        self._results = results
+
+    async def set(
+        self,
+        name: str,
+        activity: Activity[Any, Any],
+        input: Any = None,
+        *,
+        cron: str,
+        timezone: str = "UTC",
+        catch_up: CatchUp = "one",
+        **options: Unpack[ActivityOptions],
+    ) -> ScheduleRecord:
+        """Create a schedule or update it. Calling this again at every start-up loses no tick.
+
+        After downtime, `catch_up` fires `one` of the missed ticks, `all` of them, or will `skip`.
+        """
+        name = _checked_name(name)
+        times = Cron(cron, timezone)
+        catch_up = checks.choice("catch_up", catch_up, get_args(CatchUp))
+        if clashing := options.keys() & {"delay", "run_at", "idempotency_key", "on_duplicate"}:
+            raise ConfigurationError(f"a schedule takes no {min(clashing)}: each tick runs, once")
+        settings = checked_activity(activity)._options.overridden(
+            {**options, "delay": None, "idempotency_key": None}
+        )
+        (template,) = encode(self._storage, activity, [input], settings, new_ids(1))
+        now = (await self._storage.load_schedules(name=name)).now
+        schedule = ScheduleRecord(
+            name=name,
+            activity_type=activity.name,
+            cron=times.expression,
+            timezone=times.timezone,
+            catch_up=catch_up,
+            next_at=times.next_after(now),
+        )
+        await self._storage.save_schedule(schedule, template)
+        return (await self._load(name))[1]
+
+    async def list(self) -> builtins.list[ScheduleRecord]:
+        """All the queue's schedules, by name."""
+        entries = (await self._storage.load_schedules()).entries
+        return sorted((schedule for schedule, _ in entries), key=lambda each: each.name)
+
+    async def pause(self, name: str) -> None:
+        """Fire no ticks until `resume`."""
+        if not await self._storage.pause_schedule(_checked_name(name)):
+            raise self._unknown(name)
+
+    async def resume(self, name: str) -> None:
+        """Go on from the next tick. Those that passed during the pause do not fire."""
+        while True:
+            now, schedule, _ = await self._load(name)
+            next_at = Cron(schedule.cron, schedule.timezone).next_after(now)
+            if not schedule.paused or await self._storage.resume_schedule(schedule, next_at):
+                return
+
+    async def trigger(self, name: str) -> ActivityHandle[Any]:
+        """Submit the schedule's activity now, paused or not. Its ticks are not affected."""
+        now, schedule, template = await self._load(name)
+        (id,) = await self._submitter.send(activities_for(schedule, template, [now]))
+        return ActivityHandle(self._results, Activity(template.type), id, created=True)
+
+    async def delete(self, name: str) -> None:
+        """Remove a schedule. What it has already submitted stays."""
+        if not await self._storage.delete_schedule(_checked_name(name)):
+            raise self._unknown(name)
+
+    async def _load(self, name: str) -> tuple[datetime, ScheduleRecord, NewActivity]:
+        now, entries = await self._storage.load_schedules(name=_checked_name(name))
+        if not entries:
+            raise self._unknown(name)
+        return now, *entries[0]
+
+    def _unknown(self, name: str) -> ConfigurationError:
+        return ConfigurationError(f"queue {self._storage.queue!r} has no schedule named {name!r}")
+
+
+def _checked_name(name: str) -> str:
+    return checks.name("a schedule's name", name)

@@ -1,0 +1,1 @@
+"""Plain values, which every other layer passes around."""

@@ -1,0 +1,101 @@
+"""A worker as it is now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from runnerq.data.frozen import FrozenStrings
+from runnerq.data.records import Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExecutorInfo(Record):
+    """What does not change once the worker has started."""
+
+    id: str
+    queue: str
+    activity_types: tuple[str, ...]
+    max_concurrency: int
+    started_at: datetime | None
+    hostname: str
+    sdk: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunningActivity(Record):
+    """A run that holds a slot."""
+
+    id: UUID
+    type: str
+    attempt: int
+    started_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExecutorState(Record):
+    """What the worker is doing."""
+
+    running: tuple[RunningActivity, ...]
+    draining: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExecutorCounters(Record):
+    """Totals since the worker was made. What its reaper finds is not counted."""
+
+    claimed: int = 0
+    succeeded: int = 0
+    retried: int = 0
+    failed: int = 0
+    timed_out: int = 0
+    dead_lettered: int = 0
+    claims_lost: int = 0
+    heartbeat_failures: int = 0
+    last_claim_lag_ms: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot(Record):
+    """What `worker.snapshot()` returns."""
+
+    info: ExecutorInfo
+    state: ExecutorState
+    counters: ExecutorCounters
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "Snapshot":
+        """The reverse of `to_dict`. Fields that a later version added are left out."""
+        info, state = _known(ExecutorInfo, plain["info"]), plain["state"]
+        info["activity_types"] = tuple(info["activity_types"])
+        info["started_at"] = info["started_at"] and datetime.fromisoformat(info["started_at"])
+        info["labels"] = FrozenStrings(info["labels"])
+        running = tuple(
+            RunningActivity(
+                id=UUID(run["id"]),
+                type=run["type"],
+                attempt=run["attempt"],
+                started_at=datetime.fromisoformat(run["started_at"]),
+            )
+            for run in state["running"]
+        )
+        return cls(
+            info=ExecutorInfo(**info),
+            state=ExecutorState(running=running, draining=state["draining"]),
+            counters=ExecutorCounters(**_known(ExecutorCounters, plain["counters"])),
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExecutorRecord(Record):
+    """A worker's last report."""
+
+    snapshot: Snapshot
+    last_seen: datetime
+    status: Literal["live", "draining", "stopped", "lost"]
+
+
+def _known(record: Any, plain: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: plain[each.name] for each in fields(record) if each.name in plain}

@@ -1,0 +1,1 @@
+"""The bus, and the observers and counters that listen to it."""

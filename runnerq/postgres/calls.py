@@ -1,0 +1,104 @@
+"""Calling the SQL functions, and reading their replies."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from runnerq import events as ev
+from runnerq.errors import DuplicateActivityError
+from runnerq.postgres.link.database import Database, Row
+from runnerq.postgres.link.hints import Hints
+from runnerq.postgres.rows import EVENT_COLUMNS, to_event
+from runnerq.storage.messages import Claim, NewActivity, Refusals, Submitted, Write
+
+_FINISHING = {ev.ActivityCompleted, ev.ActivityFailed, ev.ActivityDeadLetter, ev.ActivityCancelled}
+_QUEUEING = {
+    ev.ActivitySubmitted,
+    ev.ActivityRetrying,
+    ev.ActivityRequeued,
+    ev.ActivityReleased,
+    ev.ActivityWoken,
+    ev.ActivityRedriven,
+    ev.ActivityRescheduled,
+}
+
+
+class Reply(NamedTuple):
+    """What one of the SQL write functions returned."""
+
+    events: list[ev.ActivityEvent]
+    claims: list[Claim]
+    answer: dict[str, Any]
+
+    @property
+    def refused(self) -> Refusals:
+        return {int(position): reason for position, reason in self.answer["refused"].items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Calls:
+    """Runs the named statements on one queue, which each takes as its first parameter."""
+
+    database: Database
+    queue: str
+    hints: Hints
+
+    async def fetch(self, statement: str, *arguments: object, extra_time: float = 0) -> list[Row]:
+        return await self.database.fetch(statement, self.queue, *arguments, extra_time=extra_time)
+
+    async def call(
+        self, statement: str, write: Write, *arguments: object, extra_time: float = 0
+    ) -> list[Row]:
+        return await self.fetch(
+            statement,
+            write.executor_id,
+            write.id,
+            write.repeated,
+            *arguments,
+            extra_time=extra_time,
+        )
+
+    async def write(
+        self, statement: str, write: Write, *arguments: object, extra_time: float = 0
+    ) -> Reply:
+        """Call a write function, and hint at what its events mean for other processes."""
+        reply = self._reply(
+            await self.call(statement, write, *arguments, extra_time=extra_time), write
+        )
+        self.hints.send("work", {e.activity_type for e in reply.events if type(e) in _QUEUEING})
+        self.hints.send("finished", [e.activity_id for e in reply.events if type(e) in _FINISHING])
+        self.hints.send("nudge", reply.answer.get("nudged") or ())
+        return reply
+
+    def _reply(self, rows: list[Row], write: Write) -> Reply:
+        events: list[ev.ActivityEvent] = []
+        claims: list[Claim] = []
+        answer = {}
+        for row in rows:
+            name = row[0]
+            if name is None:
+                answer = json.loads(row["detail"])
+            elif name != "activity_started":
+                events.append(to_event(row, self.queue))
+            # A repeated write finds no terms for a claim that expired while its reply was lost.
+            elif row[EVENT_COLUMNS] is not None:
+                started = to_event(row, self.queue)
+                claims.append(Claim._make((started, write.id, *row[EVENT_COLUMNS:])))
+        return Reply(events, claims, answer)
+
+
+class Role:
+    """A group of the methods of `PostgresStorage`. None has state, or calls another."""
+
+    _calls: Calls
+
+
+def to_submitted(activities: Sequence[NewActivity], reply: Reply) -> Submitted:
+    if duplicate := reply.answer.get("duplicate"):
+        owner = UUID(duplicate)
+        raise DuplicateActivityError(None if any(new.id == owner for new in activities) else owner)
+    owners = reply.answer.get("owners")
+    ids = [activity.id for activity in activities] if owners is None else list(map(UUID, owners))
+    return Submitted(ids, reply.events)

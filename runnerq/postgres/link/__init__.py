@@ -1,0 +1,1 @@
+"""Reaching the server: addresses, the pool, statements and hints."""

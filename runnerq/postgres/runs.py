@@ -1,0 +1,95 @@
+"""Claims, outcomes, leases and retention."""
+
+import json
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+from runnerq.events import ActivityEvent
+from runnerq.postgres.arguments import (
+    SECONDS_FOR_A_TREE,
+    SECONDS_PER_BYTE,
+    columns,
+    sparse,
+)
+from runnerq.postgres.calls import Role
+from runnerq.postgres.rows import to_json
+from runnerq.storage.messages import (
+    Beat,
+    Ending,
+    Exchanged,
+    Outcome,
+    Renewed,
+    Swept,
+    Write,
+)
+
+
+class ForRuns(Role):
+    """See `RunStorage` for what each of these promises."""
+
+    async def exchange(
+        self,
+        write: Write,
+        outcomes: Sequence[Outcome],
+        types: Sequence[str],
+        wanted: int,
+        lease: float,
+    ) -> Exchanged:
+        ids, tokens, durations, results, endings, progresses = columns(outcomes, 6)
+        reply = await self._calls.write(
+            "exchange",
+            write,
+            ids,
+            tokens,
+            durations,
+            results,
+            sparse(endings, _ending_json),
+            sparse(progresses, to_json),
+            types,
+            wanted,
+            lease,
+            extra_time=sum(map(len, filter(None, results))) * SECONDS_PER_BYTE,
+        )
+        return Exchanged(reply.events, reply.claims, reply.refused, reply.answer["next_due"])
+
+    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str]:
+        return {id: data for id, data in await self._calls.fetch("load_inputs", ids)}  # noqa: C416
+
+    async def heartbeat(self, beats: Sequence[Beat], lease: float) -> Renewed:
+        ids, tokens, progresses = columns(beats, 3)
+        # A heartbeat that hangs must be given up while there is still lease left to renew.
+        sooner = min(max(lease / 3, 1.0) - self._calls.database.timeout, 0)
+        reply = await self._calls.write(
+            "heartbeat", Write(), ids, tokens, sparse(progresses, to_json), lease, extra_time=sooner
+        )
+        return Renewed(reply.refused, reply.answer["skipped"])
+
+    async def reap(
+        self, write: Write, most: int, spared: Sequence[Beat]
+    ) -> Sequence[ActivityEvent]:
+        ids, tokens, _ = columns(spared, 3)
+        return (await self._calls.write("reap", write, most, ids, tokens)).events
+
+    async def sweep(
+        self, completed: float | None, failed: float | None, events: float | None, most: int
+    ) -> Swept:
+        (row,) = await self._calls.call(
+            "sweep", Write(), completed, failed, events, most, extra_time=SECONDS_FOR_A_TREE
+        )
+        return Swept(*row)
+
+
+def _ending_json(ending: Ending) -> str:
+    content = ending.failure and {
+        "failure": ending.failure.to_dict(),
+        "cause": ending.cause,
+        "metadata": ending.metadata,
+    }
+    return json.dumps(
+        {
+            "event": ending.event.name,
+            "delay": ending.delay,
+            "waits": ending.waits,
+            "content": content,
+        }
+    )

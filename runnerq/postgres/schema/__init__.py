@@ -1,0 +1,1 @@
+"""Installing the schema, and checking that a database has it."""

@@ -1,0 +1,107 @@
+"""Checkpoints, spawns, waits and what a replay reads."""
+
+import json
+from collections.abc import Sequence
+from uuid import UUID
+
+from runnerq.data.records import Status
+from runnerq.postgres.arguments import (
+    SECONDS_FOR_A_TREE,
+    SECONDS_PER_BYTE,
+    SECONDS_PER_ROW,
+    activity_columns,
+    columns,
+    sparse,
+    time_to_store,
+)
+from runnerq.postgres.calls import Role, to_submitted
+from runnerq.postgres.rows import to_failure, to_json
+from runnerq.storage.messages import (
+    Beat,
+    Checkpoint,
+    History,
+    NewActivity,
+    Recorded,
+    Standing,
+    Step,
+    Submitted,
+    Wait,
+    WaitState,
+    Write,
+)
+
+
+class ForWorkflows(Role):
+    """See `WorkflowStorage` for what each of these promises."""
+
+    async def checkpoint(self, write: Write, checkpoints: Sequence[Checkpoint]) -> Recorded:
+        ids, tokens, steps, durations = columns(checkpoints, 4)
+        names, kinds, results, failures = columns(steps, 4)
+        reply = await self._calls.write(
+            "checkpoint",
+            write,
+            ids,
+            tokens,
+            names,
+            kinds,
+            results,
+            sparse(failures, to_json),
+            durations,
+            extra_time=sum(map(len, filter(None, results))) * SECONDS_PER_BYTE,
+        )
+        return Recorded(reply.events, reply.refused)
+
+    async def spawn(
+        self, write: Write, parent: Beat, step: str, children: Sequence[NewActivity]
+    ) -> Submitted:
+        reply = await self._calls.write(
+            "spawn",
+            write,
+            *activity_columns(children),
+            parent.id,
+            parent.token,
+            step,
+            extra_time=time_to_store(children),
+        )
+        return to_submitted(children, reply)._replace(refused=reply.refused)
+
+    async def try_waits(self, write: Write, waits: Sequence[Wait]) -> Recorded:
+        requests = [
+            json.dumps(
+                {
+                    "step": wait.name,
+                    "kind": wait.kind,
+                    "seconds": wait.seconds,
+                    "targets": list(map(str, wait.targets)),
+                }
+            )
+            for wait in waits
+        ]
+        reply = await self._calls.write(
+            "try_waits",
+            write,
+            [wait.id for wait in waits],
+            [wait.token for wait in waits],
+            requests,
+            extra_time=sum(len(wait.targets) for wait in waits) * SECONDS_PER_ROW,
+        )
+        states = [
+            WaitState(missing=UUID(state["missing"])) if "missing" in state else WaitState(**state)
+            for state in reply.answer["states"]
+        ]
+        return Recorded(reply.events, reply.refused, states)
+
+    async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
+        if wait is None:
+            rows = await self._calls.fetch("load_history", id, extra_time=SECONDS_FOR_A_TREE)
+        else:
+            rows = await self._calls.fetch(
+                "load_wait", id, wait.name, wait.targets, extra_time=SECONDS_FOR_A_TREE
+            )
+        history = History({}, {})
+        for name, kind, target_id, status, result, failure in rows:
+            if target_id is None:
+                history.steps[name] = Step(name, kind, result, to_failure(failure))
+            else:
+                history.seen[target_id] = Standing(Status(status), result, to_failure(failure))
+        return history

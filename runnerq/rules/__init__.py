@@ -1,0 +1,1 @@
+"""Pure functions: they do no I/O and read no clock."""

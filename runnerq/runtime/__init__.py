@@ -1,0 +1,1 @@
+"""Tasks, threads and callables, with no knowledge of queues."""

@@ -1,0 +1,223 @@
+"""The requests and replies of the `Storage` protocol."""
+
+import secrets
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from types import MappingProxyType
+from typing import Literal, NamedTuple, TypeAlias
+from uuid import UUID
+
+from runnerq.data.failures import Failure
+from runnerq.data.records import (
+    AbortReason,
+    FailureCause,
+    Priority,
+    Progress,
+    ScheduleRecord,
+    Status,
+    StepKind,
+)
+from runnerq.events import ActivityEvent, ActivityStarted
+
+# What a hint is about, and what its keys are:
+#   work       types that may have something to claim, now or later
+#   finished   ids of activities that finished
+#   nudge      ids of running activities whose wait is over
+#   cancel     ids of activities that were cancelled
+#   schedules  names of schedules that changed
+Topic: TypeAlias = Literal["work", "finished", "nudge", "cancel", "schedules"]
+# None for the keys means that anything may have changed.
+HintListener: TypeAlias = Callable[[Collection[str] | None], None]
+# The claims that no longer hold, by their position in the request.
+Refusals: TypeAlias = Mapping[int, AbortReason]
+
+
+@dataclass(slots=True)
+class Write:
+    """The identity of one write, which stays the same when it is sent again."""
+
+    executor_id: str | None = None
+    id: int = field(default_factory=lambda: secrets.randbits(63))
+    repeated: bool = False
+
+
+class NewActivity(NamedTuple):
+    """An activity to store. `options` is the JSON that `ActivitySubmitted` carries."""
+
+    id: UUID
+    type: str
+    input: str
+    options: str
+    key: str | None
+    delay: float
+    run_at: datetime | None
+
+
+class Submitted(NamedTuple):
+    """For each new activity, its own id or that of the one that already has its key."""
+
+    ids: Sequence[UUID]
+    events: Sequence[ActivityEvent]
+    refused: Refusals = MappingProxyType({})
+
+
+class Claim(NamedTuple):
+    """The right to run an activity. A large `input` is left out, for `load_inputs` to fetch."""
+
+    started: ActivityStarted
+    token: int
+    depth: int
+    max_attempts: int | None
+    timeout: float | None
+    retry_delay: float
+    max_retry_delay: float
+    metadata: str
+    input: str | None
+
+
+class Ending(NamedTuple):
+    """How a run ended if not with a result. `delay` is the wait before it is due again."""
+
+    event: type[ActivityEvent]
+    delay: float | None = None
+    failure: Failure | None = None
+    cause: FailureCause | None = None
+    metadata: Mapping[str, str] | None = None
+    waits: Sequence[str] | None = None
+
+
+class Outcome(NamedTuple):
+    """A run's last write: a `result` or an `ending`."""
+
+    id: UUID
+    token: int
+    duration: float
+    result: str | None = None
+    ending: Ending | None = None
+    progress: Progress | None = None
+
+
+class Exchanged(NamedTuple):
+    """`events` leaves out the starts, which are in `claims`.
+
+    If there were too few to claim, `next_due` is the seconds until there may be more.
+    """
+
+    events: Sequence[ActivityEvent]
+    claims: Sequence[Claim]
+    refused: Refusals
+    next_due: float | None
+
+
+class Beat(NamedTuple):
+    """A lease to renew."""
+
+    id: UUID
+    token: int
+    progress: Progress | None = None
+
+
+class Renewed(NamedTuple):
+    """`skipped` counts the leases that hold but were busy, and should be renewed again soon."""
+
+    refused: Refusals
+    skipped: int
+
+
+class Step(NamedTuple):
+    """What is recorded of a step."""
+
+    name: str
+    kind: StepKind
+    result: str | None
+    failure: Failure | None = None
+
+
+class Checkpoint(NamedTuple):
+    """A step to record."""
+
+    id: UUID
+    token: int
+    step: Step
+    duration: float | None
+
+
+class Wait(NamedTuple):
+    """A wait to end if it can be. `seconds` sets its deadline the first time that it is tried."""
+
+    id: UUID
+    token: int
+    name: str
+    kind: StepKind
+    seconds: float | None = None
+    targets: Sequence[UUID] = ()
+
+
+class WaitState(NamedTuple):
+    """A wait that is `over` is recorded as a step. `missing` is a target that does not exist."""
+
+    over: bool = False
+    seconds_left: float | None = None
+    missing: UUID | None = None
+
+
+class Recorded(NamedTuple):
+    """The reply to checkpoints or to waits, which alone have `states`."""
+
+    events: Sequence[ActivityEvent]
+    refused: Refusals
+    states: Sequence[WaitState] = ()
+
+
+class Standing(NamedTuple):
+    """An activity's status, with its result or its failure if it has finished."""
+
+    status: Status
+    result: str | None
+    failure: Failure | None
+
+
+class History(NamedTuple):
+    """What a replay needs: the steps by name, and the outcomes that the handler has seen."""
+
+    steps: dict[str, Step]
+    seen: dict[UUID, Standing]
+
+
+class Command(NamedTuple):
+    """An operator's change to one activity, or a signal. It applies only to `allowed` statuses."""
+
+    name: Literal["cancel", "cancel_tree", "retry", "reschedule", "set_priority", "signal"]
+    id: UUID
+    allowed: Collection[Status]
+    argument: Priority | str | None = None
+    payload: str | None = None
+    delay: float | None = None
+    run_at: datetime | None = None
+
+
+class Commanded(NamedTuple):
+    """A command that was not `done` reports the `status` that it found, or None for no activity."""
+
+    done: bool
+    status: Status | None
+    events: Sequence[ActivityEvent]
+
+
+class Swept(NamedTuple):
+    """What one batch of retention removed."""
+
+    trees: int
+    activities: int
+    histories: int
+
+
+class Timetable(NamedTuple):
+    """Schedules with the activities that they submit, as of the storage's own clock."""
+
+    now: datetime
+    entries: Sequence[tuple[ScheduleRecord, NewActivity]]
+
+
+KeptBecause: TypeAlias = Literal["missing", "child", "unfinished", "pinned", "unread"]

@@ -1,0 +1,176 @@
+"""What workers and clients need from a backend. This protocol is provisional: it may change.
+
+Each write is atomic, appends the events that it returns, and takes effect once however often the
+same `Write` is sent. Payloads cross it as JSON text. A method raises `StorageUnavailableError` if
+it cannot tell whether the write committed, and any other error only if it did not.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Protocol
+from uuid import UUID
+
+from runnerq.data.records import ScheduleRecord
+from runnerq.errors import ConfigurationError
+from runnerq.events import ActivityEvent
+from runnerq.storage.messages import (
+    Beat,
+    Checkpoint,
+    Command,
+    Commanded,
+    Exchanged,
+    HintListener,
+    History,
+    KeptBecause,
+    NewActivity,
+    Outcome,
+    Recorded,
+    Renewed,
+    Standing,
+    Submitted,
+    Swept,
+    Timetable,
+    Topic,
+    Wait,
+    Write,
+)
+
+
+class QueueStorage(Protocol):
+    """What every user of a queue needs."""
+
+    @property
+    def queue(self) -> str: ...
+
+    @property
+    def max_payload_bytes(self) -> int: ...
+
+    def watch(self, topic: Topic, listener: HintListener) -> Callable[[], None]:
+        """Hear hints until the returned function is called. Any hint may be lost."""
+
+    async def load_standings(self, ids: Sequence[UUID]) -> Mapping[UUID, Standing]:
+        """How those activities that exist stand."""
+
+
+class ClientStorage(QueueStorage, Protocol):
+    """For clients: submits and commands."""
+
+    async def submit(
+        self, write: Write, activities: Sequence[NewActivity], *, announce: bool = True
+    ) -> Submitted:
+        """Store all or none. Raises `DuplicateActivityError`. Only `announce` returns events."""
+
+    async def submit_within(self, connection: Any, activities: Sequence[NewActivity]) -> Submitted:
+        """Submit inside the caller's open transaction, and leave it usable after a refusal."""
+
+    async def command(self, write: Write, command: Command) -> Commanded:
+        """Carry out a command, and wake whoever waited for it."""
+
+    async def delete_tree(self, write: Write, root_id: UUID) -> KeptBecause | None:
+        """Delete a finished tree, or say why not."""
+
+    async def set_limit(
+        self, type: str, max_concurrent: int | None, rate: tuple[int, float] | None
+    ) -> None:
+        """Replace a type's limits."""
+
+    async def set_paused(self, type: str | None, paused: bool) -> None:
+        """Pause or resume a type, or with None the whole queue."""
+
+
+class ScheduleStorage(QueueStorage, Protocol):
+    """For `client.schedules`, and for the workers that fire them."""
+
+    async def load_schedules(
+        self, *, name: str | None = None, most: int | None = None
+    ) -> Timetable:
+        """All schedules, or the one named, or the `most` that are not paused and fire soonest.
+
+        With `most`, only those that are due need their input.
+        """
+
+    async def save_schedule(self, schedule: ScheduleRecord, activity: NewActivity) -> None:
+        """Create or update a schedule. Its pause stays, as does its next tick if its cron does."""
+
+    async def pause_schedule(self, name: str) -> bool:
+        """False if there is none."""
+
+    async def resume_schedule(self, schedule: ScheduleRecord, next_at: datetime) -> bool:
+        """Go on from this tick. False if the schedule has changed since it was loaded."""
+
+    async def delete_schedule(self, name: str) -> bool:
+        """False if there is none."""
+
+    async def fire_schedule(
+        self,
+        write: Write,
+        schedule: ScheduleRecord,
+        next_at: datetime,
+        activities: Sequence[NewActivity],
+    ) -> Sequence[ActivityEvent]:
+        """Submit and advance together, unless the schedule has changed since it was loaded."""
+
+
+class RunStorage(QueueStorage, Protocol):
+    """For a worker's own loops: claims, leases and retention."""
+
+    async def exchange(
+        self,
+        write: Write,
+        outcomes: Sequence[Outcome],
+        types: Sequence[str],
+        wanted: int,
+        lease: float,
+    ) -> Exchanged:
+        """Write the outcomes, then claim up to `wanted`, with the write's id as their token.
+
+        `types` names each type once.
+        """
+
+    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str]:
+        """The inputs of those activities that exist."""
+
+    async def heartbeat(self, beats: Sequence[Beat], lease: float) -> Renewed:
+        """Renew leases and store progress."""
+
+    async def reap(
+        self, write: Write, most: int, spared: Sequence[Beat]
+    ) -> Sequence[ActivityEvent]:
+        """Requeue or dead-letter activities whose leases have expired, other than `spared`."""
+
+    async def sweep(
+        self, completed: float | None, failed: float | None, events: float | None, most: int
+    ) -> Swept:
+        """Remove one batch of what is older than these ages. None keeps a class for ever."""
+
+
+class WorkflowStorage(QueueStorage, Protocol):
+    """For the durable calls of handlers."""
+
+    async def checkpoint(self, write: Write, checkpoints: Sequence[Checkpoint]) -> Recorded:
+        """Record steps."""
+
+    async def spawn(
+        self, write: Write, parent: Beat, step: str, children: Sequence[NewActivity]
+    ) -> Submitted:
+        """Submit children, and record their ids as a step of their parent."""
+
+    async def try_waits(self, write: Write, waits: Sequence[Wait]) -> Recorded:
+        """End each wait that can be ended, and keep the others open."""
+
+    async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
+        """All that an activity has recorded, or only what one wait did."""
+
+
+class Storage(ClientStorage, ScheduleStorage, RunStorage, WorkflowStorage, Protocol):
+    """One queue in a backend. `runnerq.testing.StorageConformance` tests an implementation."""
+
+
+def checked_storage(storage: Storage) -> Storage:
+    if not hasattr(storage, "exchange"):
+        # The type alone is named, because the likely mistake is a DSN with a password in it.
+        raise ConfigurationError(
+            f"storage must be a Storage, such as `await PostgresStorage.connect(dsn)`, "
+            f"not a {type(storage).__name__}"
+        )
+    return storage

@@ -1,0 +1,109 @@
+"""Calling a handler, and turning what it does into its run's outcome."""
+
+import inspect
+import json
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from runnerq import events as ev
+from runnerq.activities import signatures
+from runnerq.activities.definition import Activity
+from runnerq.activities.handles import current_run
+from runnerq.data.failures import Failure
+from runnerq.data.records import FailureCause
+from runnerq.rules import retry
+from runnerq.runtime.callables import is_async
+from runnerq.runtime.threads import in_thread
+from runnerq.storage.messages import Ending, Outcome
+from runnerq.worker.run import RELEASE, Run
+from runnerq.worker.workflow.context import ActivityContext
+from runnerq.worker.workflow.recorder import Recorder
+from runnerq.worker.workflow.workflow import Workflow
+
+
+class Registration:
+    """An activity with its handler, and what can be worked out once for all of its runs."""
+
+    def __init__(self, activity: Activity[Any, Any], handler: Callable[..., Any]) -> None:
+        self.handler = handler
+        self.takes_input = signatures.takes_input(handler)
+        self.is_async = is_async(handler)
+        self.input, self.output = activity._check_types()
+        self.input_label = f"the input of {activity.name!r}"
+        self.result_label = f"the result of {activity.name!r}"
+
+
+async def execute(run: Run, registration: Registration, recorder: Recorder) -> None:
+    """The whole of a run's task. It leaves `run.outcome`, which the dispatcher writes."""
+    began = run.began = time.monotonic()
+    workflow = Workflow(run, recorder)
+    current_run.set(workflow)
+    ctx: ActivityContext[Any] = ActivityContext(workflow)
+    observers = run.executor.observers
+    result = ending = None
+    try:
+        with observers.around(observers.around_run, ctx):
+            try:
+                result = await _call(run, registration, recorder, ctx)
+            finally:
+                run.handler_ended = True
+                if workflow.opened:
+                    await workflow.opened.close()
+    except BaseException as error:
+        ending = _ending(run, error)
+    if workflow.opened and workflow.opened.gate.parked_on:
+        result, ending = None, Ending(ev.ActivityParked, waits=workflow.opened.gate.parked_on)
+    run.duration = time.monotonic() - began
+    run.outcome = Outcome(run.id, run.claim.token, run.duration, result, ending, run.progress)
+
+
+async def _call(
+    run: Run, registration: Registration, recorder: Recorder, ctx: ActivityContext[Any]
+) -> str:
+    arguments: tuple[Any, ...] = (ctx,)
+    if registration.takes_input:
+        data = run.claim.input or await recorder.load_input(run.id)
+        arguments = (ctx, registration.input.decode(data, registration.input_label))
+    if registration.is_async:
+        value = await registration.handler(*arguments)
+    else:
+        value = await _call_in_thread(run, registration.handler, arguments)
+    limit = run.executor.storage.max_payload_bytes
+    return registration.output.encode(value, registration.result_label, limit)
+
+
+async def _call_in_thread(run: Run, handler: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    run.in_thread = True
+    try:
+        value = await in_thread(handler, *arguments, name=run.claim.started.activity_type)
+    finally:
+        run.in_thread = False
+    if inspect.iscoroutine(value) and run.signal.aborted:
+        value.close()  # of an async handler behind a plain decorator, which missed its cancel
+        run.signal.raise_if_aborted()
+    return await value if inspect.isawaitable(value) else value
+
+
+def _ending(run: Run, error: BaseException) -> Ending:
+    reason, claim = run.signal.reason, run.claim
+    if reason not in (None, "timeout"):
+        return RELEASE
+    failure = Failure.from_exception(error)
+    cause: FailureCause = "error"
+    if reason == "timeout":
+        message = f"the handler ran past its timeout of {claim.timeout:g} s"
+        # The traceback of the cancellation shows where the handler was stuck.
+        failure, cause = replace(failure, type="TimeoutError", message=message), "timeout"
+    failed = Ending(ev.ActivityFailed, None, failure, cause, json.loads(claim.metadata))
+    if cause == "error" and retry.is_final(error):
+        return failed
+    attempt = claim.started.attempt
+    if claim.max_attempts is not None and attempt >= claim.max_attempts:
+        return failed._replace(event=ev.ActivityDeadLetter)
+    delay = retry.chosen_wait(error)
+    if delay is None:
+        delay = retry.backoff(attempt, claim.retry_delay, claim.max_retry_delay, random.random())
+    return failed._replace(event=ev.ActivityRetrying, delay=delay)

@@ -1,0 +1,1 @@
+"""What makes a handler durable: its context, journal, steps, waits and parking."""

@@ -1,0 +1,196 @@
+"""What one run has recorded and what earlier runs did, with the rules on using it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from runnerq.activities.handles import current_run
+from runnerq.data.records import StepKind
+from runnerq.errors import ConfigurationError, WorkflowError
+from runnerq.rules import checks
+from runnerq.runtime.unwinding import Parked
+from runnerq.storage.messages import Checkpoint, History, Step, Wait
+from runnerq.worker.run import Run
+from runnerq.worker.workflow.parking import Gate
+from runnerq.worker.workflow.recorder import Recorder
+
+# Waits for results are recorded under names that begin with this.
+RESERVED = "$"
+# If a park was raised in a task that the handler does not await, the handler is cancelled after:
+UNWIND_PATIENCE = 5.0
+
+# The run and the step inside which the current code is running.
+current_step: ContextVar[tuple[Run, str] | None] = ContextVar("runnerq.step", default=None)
+
+
+class Journal:
+    """Every durable call passes through it."""
+
+    def __init__(self, run: Run, recorder: Recorder) -> None:
+        self.run = run
+        self.recorder = recorder
+        self.gate = Gate(run.signal, self.grace, self._parked)
+        self.history = History({}, {})
+        self.timed_waits: Counter[UUID] = Counter()
+        self._used: set[str] = set()
+        self._stepping: set[asyncio.Task[Any]] = set()
+        self._handler_knows_of_park = False
+        # Event 1 is the submit, so a start that is event 2 has nothing to replay.
+        self._loaded = run.claim.started.seq == 2
+        self._loading: asyncio.Task[None] | None = None
+        self._unwinding: asyncio.TimerHandle | None = None
+
+    def grace(self) -> float:
+        """How long a wait may stay in the process: never so long that the run would time out."""
+        run = self.run
+        grace = run.executor.settings.wait_grace
+        if run.claim.timeout is None or run.began is None:
+            return grace
+        return min(grace, (run.began + run.claim.timeout - time.monotonic()) / 2)
+
+    def check_open(self) -> None:
+        """No durable call begins once the run has parked, been aborted or ended."""
+        run, task = self.run, asyncio.current_task()
+        # Code outside the run that kept its ctx is not part of the unwinding.
+        if self.gate.parked_on and (not run.handler_ended or self._is_current()):
+            self._handler_knows_of_park |= task is run.task
+            raise Parked
+        # A step that outlives the handler is seen through, with the steps inside it.
+        if run.handler_ended and not (self.gate.working and self._enclosing_step()):
+            raise WorkflowError(
+                "this context's run has ended: await every step and wait before the handler "
+                "returns, and do not keep ctx for later"
+            )
+        run.signal.raise_if_aborted()
+        if task and run.task and task is not run.task:
+            if task.get_loop() is not run.task.get_loop():
+                raise WorkflowError(
+                    "steps and waits cannot run in another thread's event loop: "
+                    "make the handler an async def, and put its blocking code in steps"
+                )
+            self.gate.add_branch(task)
+
+    def check_can_wait(self) -> None:
+        self.check_open()
+        if step := self._enclosing_step():
+            raise WorkflowError(
+                f"step {step!r} tried to wait, but a step cannot park: "
+                "move the wait into the handler, between two steps"
+            )
+
+    def use_name(self, name: str) -> str:
+        self.check_open()
+        try:
+            name = checks.name("a step's name", name)
+        except ConfigurationError as error:
+            raise WorkflowError(str(error)) from None
+        if name.startswith(RESERVED):
+            raise WorkflowError(f"a step's name cannot begin with {RESERVED}: rename {name!r}")
+        if name in self._used:
+            raise WorkflowError(
+                f"the step name {name!r} is used twice in one run: give each step, sleep, signal "
+                f"and spawn its own, such as f'{name}-{{index}}' in a loop"
+            )
+        self._used.add(name)
+        return name
+
+    @contextmanager
+    def performing(self) -> Iterator[None]:
+        """The current task is doing a step or a spawn, which the run's end must wait for."""
+        task = asyncio.current_task()
+        assert task is not None
+        outermost = task not in self._stepping
+        self._stepping.add(task)
+        self.gate.enter()
+        try:
+            yield
+        finally:
+            if outermost:
+                self._stepping.remove(task)
+            self.gate.stir()
+            self.gate.leave()
+
+    async def recorded(self, name: str, kind: StepKind) -> Step | None:
+        await self.load()
+        step = self.history.steps.get(name)
+        if step is not None and step.kind != kind:
+            raise WorkflowError(
+                f"step {name!r} was recorded as a {step.kind} and is now a {kind}: "
+                "give the changed step a new name"
+            )
+        return step
+
+    async def load(self) -> None:
+        """Read all that earlier runs recorded, in one query and only once."""
+        if not self._loaded:
+            self._loading = self._loading or asyncio.create_task(self._load())
+            await asyncio.shield(self._loading)
+            self.check_open()
+
+    async def read(self, wait: Wait | None) -> None:
+        steps, seen = await self.recorder.load_history(self.run.id, wait)
+        self.history.steps.update(steps)
+        self.history.seen.update(seen)
+
+    async def record(self, step: Step, duration: float) -> None:
+        run = self.run
+        checkpoint = Checkpoint(run.id, run.claim.token, step, duration)
+        await self.gate.seen_through(
+            self.recorder.checkpoints.add((run, checkpoint), len(step.result or ""))
+        )
+        self.check_claim()
+
+    def check_claim(self) -> None:
+        if self.run.lost:
+            self.run.signal.raise_if_aborted()
+
+    async def close(self) -> None:
+        """Wait for the steps that outlive the handler, so that their effects are recorded.
+
+        A run that parked leaves here as `Parked`, whatever its handler made of that.
+        """
+        self.gate.close()
+        for pending in (self._unwinding, self._loading):
+            if pending:
+                pending.cancel()
+        self.recorder.ring(self.run.id)
+        while self.gate.working:
+            if self.run.signal.aborted:
+                for task in self._stepping:
+                    if not task.cancelling():
+                        task.cancel()
+            try:
+                await self.gate.quiet()
+            except asyncio.CancelledError:
+                if not self.run.signal.aborted:
+                    raise
+        if self.gate.parked_on:
+            raise Parked
+
+    async def _load(self) -> None:
+        try:
+            await self.read(None)
+            self._loaded = True
+        finally:
+            self._loading = None
+
+    def _is_current(self) -> bool:
+        waiter = current_run.get()
+        return waiter is not None and waiter.run is self.run
+
+    def _enclosing_step(self) -> str | None:
+        inside = current_step.get()
+        return inside[1] if inside and inside[0] is self.run else None
+
+    def _parked(self) -> None:
+        self.recorder.ring(self.run.id)
+        self._unwinding = asyncio.get_running_loop().call_later(UNWIND_PATIENCE, self._unwind)
+
+    def _unwind(self) -> None:
+        if not self._handler_knows_of_park:
+            self.run.interrupt()
