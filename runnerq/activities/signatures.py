@@ -39,6 +39,19 @@ def takes_input(handler: Callable[..., Any]) -> bool:
     )
 
 
+def input_has_default(handler: Callable[..., Any]) -> bool:
+    """Whether a handler that takes an input can also be called with `ctx` alone."""
+    return takes_input(handler) and _accepts(inspect.signature(handler), "ctx")
+
+
+def _accepts(signature: inspect.Signature, *arguments: str) -> bool:
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
 def input_type(handler: Callable[..., Any]) -> Any:
     if not takes_input(handler):
         return None

@@ -16,8 +16,9 @@ from runnerq.data.ids import new_ids
 from runnerq.data.records import CatchUp, ScheduleRecord
 from runnerq.errors import ConfigurationError
 from runnerq.rules import checks
-from runnerq.rules.cron import Cron
+from runnerq.rules.cron import Cron, remarks_on
 from runnerq.rules.options import ActivityOptions
+from runnerq.runtime.warning import warn_user
 from runnerq.storage.messages import NewActivity
 from runnerq.storage.protocol import ScheduleStorage
 
@@ -47,6 +48,8 @@ class Schedules:
         """
         name = _checked_name(name)
         times = Cron(cron, timezone)
+        for remark in remarks_on(cron):
+            warn_user(remark)
         catch_up = checks.choice("catch_up", catch_up, get_args(CatchUp))
         if clashing := options.keys() & {"delay", "run_at", "idempotency_key", "on_duplicate"}:
             raise ConfigurationError(f"a schedule takes no {min(clashing)}: each tick runs, once")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+import warnings
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -11,6 +13,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from runnerq.errors import ConfigurationError
+from runnerq.rules.cron_steps import misleading_steps
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -39,6 +42,8 @@ class Cron:
     If the hour field starts with `*`, the schedule follows elapsed time through a clock change: it
     fires whenever the clock shows a matching time. Otherwise skipped times fire once, at the end of
     the gap, and repeated times fire in the first pass only.
+
+    A step that does not give the period it seems to, such as `*/120`, is a `UserWarning`.
     """
 
     expression: str
@@ -51,6 +56,10 @@ class Cron:
         object.__setattr__(self, "_zone", _find_zone(self.timezone))
         object.__setattr__(self, "timezone", self._zone.key)
         self.next_after(_TRIAL_MOMENT)
+        # RunnerQ reads stored expressions again and again, where nobody could mend them.
+        if not sys._getframe(2).f_globals.get("__name__", "").startswith("runnerq."):
+            for remark in remarks_on(self.expression):
+                warnings.warn(remark, stacklevel=3)
 
     def next_after(self, moment: datetime) -> datetime:
         """Return the first tick strictly after `moment`, in UTC."""
@@ -99,6 +108,15 @@ class Cron:
 
         seconds = bisect_left(range((after - before) // _SECOND), True, key=has_changed)
         return before + seconds * _SECOND
+
+
+def remarks_on(expression: str) -> list[str]:
+    """The real period of each step that seems to give another. None if it cannot be read."""
+    try:
+        fields = _parse(expression)
+    except ConfigurationError:
+        return []
+    return [f"In the cron expression {expression!r}, {step}." for step in misleading_steps(fields)]
 
 
 def _parse(expression: str) -> str:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from runnerq.errors import ConfigurationError, StorageError, StorageUnavailableError
+from runnerq.runtime.warning import note_caller
 
 Value = TypeVar("Value")
 
@@ -41,6 +42,7 @@ class LoopThread:
 
     def call(self, work: Callable[[], Coroutine[Any, Any, Value]]) -> Value:
         self._check_other_thread()
+        note_caller()
         with self._admission:
             if self._stopping:
                 raise closed_error()

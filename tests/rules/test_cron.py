@@ -9,6 +9,8 @@ import pytest
 from runnerq.errors import ConfigurationError
 from runnerq.rules.cron import Cron
 
+pytestmark = pytest.mark.filterwarnings("ignore:In the cron expression")
+
 MINUTE = timedelta(minutes=1)
 NEW_YORK, LORD_HOWE = "America/New_York", "Australia/Lord_Howe"
 

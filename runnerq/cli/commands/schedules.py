@@ -1,5 +1,6 @@
 """`schedules`."""
 
+import warnings
 from typing import Any, get_args
 
 import click
@@ -8,6 +9,7 @@ from runnerq import Activity, ScheduleRecord
 from runnerq.cli.base import Group, open_client
 from runnerq.cli.terminal import output, text, values
 from runnerq.data.records import CatchUp
+from runnerq.rules.cron import remarks_on
 
 
 @click.group(cls=Group)
@@ -35,9 +37,11 @@ async def set_schedule(
     """Create a schedule, or replace its settings."""
     activity = Activity(type, **values.activity_options(flags))
     async with open_client() as client:
-        schedule = await client.schedules.set(
-            name, activity, input, cron=cron, timezone=timezone, catch_up=catch_up
-        )
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is a remark here
+            schedule = await client.schedules.set(
+                name, activity, input, cron=cron, timezone=timezone, catch_up=catch_up
+            )
+    _remark_on_steps(schedule)
     state = "is paused" if schedule.paused else f"fires next at {text.stamp(schedule.next_at)}"
     output.confirm(f"Schedule {name!r} {state}.", **schedule.to_dict())
 
@@ -48,6 +52,13 @@ async def list_schedules() -> None:
     async with open_client() as client:
         records = await client.schedules.list()
     output.print_records(records, _row, if_none=f"Queue {client.storage.queue!r} has no schedules.")
+    for schedule in records:
+        _remark_on_steps(schedule)
+
+
+def _remark_on_steps(schedule: ScheduleRecord) -> None:
+    for remark in remarks_on(schedule.cron):
+        output.remark(f"Schedule {schedule.name!r}: {remark}")
 
 
 def _row(schedule: ScheduleRecord) -> dict[str, object]:
