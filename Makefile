@@ -34,6 +34,7 @@ lint: install
 	$(BIN)/lint-imports
 
 format: install
+	$(BIN)/python -m tests.sync.stub
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

@@ -49,7 +49,7 @@ from runnerq.observing.hooks import Submission
 from runnerq.rules.cron import Cron
 from runnerq.rules.fold import fold
 from runnerq.storage.protocol import Storage
-from runnerq.sync.client import SyncClient, SyncHandle
+from runnerq.sync import SyncClient, SyncHandle
 from runnerq.version import __version__
 from runnerq.worker import AbortSignal, ActivityContext, Retention, StopSummary, Worker
 from runnerq.worker.observer import Observer

@@ -1,5 +1,6 @@
 """The blocking client."""
 
-from runnerq.sync.client import SyncClient, SyncHandle
+from runnerq.sync.client import SyncClient
+from runnerq.sync.handles import SyncHandle
 
 __all__ = ["SyncClient", "SyncHandle"]

@@ -6,7 +6,7 @@ import os
 import selectors
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from runnerq.errors import ConfigurationError, StorageError, StorageUnavailableError
@@ -56,6 +56,20 @@ class LoopThread:
         finally:
             future.cancel()  # after Ctrl-C, nobody is waiting for it
 
+    def run(self, function: Callable[[], None]) -> None:
+        """Call a function while the loop rests, or from the loop itself. It may have stopped."""
+        with self._awake:
+            function()
+
+    def soon(self, callback: Callable[[], None]) -> None:
+        """Have the loop call back, if it still runs. This takes no lock, and does not wait."""
+        if self._loop and self.in_this_process():
+            with suppress(RuntimeError):  # it has closed
+                self._loop.call_soon_threadsafe(callback)
+
+    def in_this_process(self) -> bool:
+        return self._process == this_process()
+
     def stop(self, last_work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Refuse further calls, do `last_work`, and cancel the calls that are left."""
         self._check_other_thread()
@@ -73,7 +87,7 @@ class LoopThread:
     def _check_other_thread(self) -> None:
         if threading.current_thread() is self._thread:
             raise ConfigurationError(
-                "a SyncClient cannot be called from its own observers or key functions: "
+                "a SyncClient cannot be called from its own listeners, observers or key functions: "
                 "it would wait for itself"
             )
 
@@ -114,7 +128,7 @@ def _hold_loops() -> None:
     """A lock that a loop held at the fork, in OpenSSL or a plugin, would stay held in the child."""
     held = _forking.held = ExitStack()
     for each in list(_started):
-        if each._process == this_process() and each._awake.acquire(timeout=FORK_PATIENCE):
+        if each.in_this_process() and each._awake.acquire(timeout=FORK_PATIENCE):
             held.callback(each._awake.release)
 
 

@@ -22,7 +22,7 @@ from runnerq.exporters._catalogue import CATALOGUE
 from runnerq.postgres import PostgresStorage
 from runnerq.postgres.schema import migrating as schema
 from runnerq.rules.options import ActivityOptions
-from runnerq.sync.client import SyncSchedules
+from runnerq.sync.schedules import SyncSchedules
 from runnerq.testing import Environment, StorageConformance, plugin
 from tests.support.processes import ROOT
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from runnerq import Activity, SyncClient
+from runnerq import Activity, SyncClient, events
 
 Note = Activity("note", input=str)
 
@@ -37,10 +37,14 @@ def keep_sending(client, sender, enough):
     send(client, sender)
 
 
-def be_a_child(client, number):
+def be_a_child(client, number, heard, unsubscribe):
     signal.alarm(60)
-    for _ in range(3):
+    heard.clear()
+    for sent in range(3):
+        if sent == number:
+            unsubscribe()
         send(client, f"child{number}")
+    assert len(heard) == number, heard
     if number % 2:
         client.close()
     gc.collect()
@@ -51,6 +55,8 @@ def main(dsn):
     logging.basicConfig()
     client = SyncClient(dsn, plugins=[])
     client.observe(Locking())
+    heard = []
+    unsubscribe = client.on(events.ActivitySubmitted, heard.append)
     enough = threading.Event()
     threads = [
         threading.Thread(target=keep_sending, args=(client, f"thread{n}", enough), daemon=True)
@@ -58,12 +64,15 @@ def main(dsn):
     ]
     for thread in threads:
         thread.start()
-    children = [os.fork() or be_a_child(client, number) for number in range(4)]
+    children = [os.fork() or be_a_child(client, number, heard, unsubscribe) for number in range(4)]
     codes = [os.waitpid(child, 0)[1] for child in children]
     enough.set()
     for thread in threads:
         thread.join()
     assert codes == [0] * 4, codes
+    heard.clear()
+    send(client, "thread0")
+    assert len(heard) == 1, "a child's unsubscribing is its own"
 
 
 if __name__ == "__main__":

@@ -14,16 +14,14 @@ from opentelemetry import trace
 from runnerq import (
     ActivityCancelledError,
     ActivityNotFoundError,
-    Client,
     ConfigurationError,
     DuplicateActivityError,
     SchemaError,
     StorageError,
     SyncClient,
     activity,
+    events,
 )
-from runnerq.client.schedules import Schedules
-from runnerq.sync.client import SyncSchedules
 from tests.support.processes import ROOT
 
 
@@ -42,24 +40,8 @@ def delegate(ctx, n: int) -> int:
     return ctx.deps.submit(double, n).result(timeout=30)
 
 
-@pytest.fixture
-def sync(dsn):
-    with SyncClient(dsn, plugins=[]) as client:
-        yield client
-
-
 def client_threads():
     return [thread for thread in threading.enumerate() if thread.name == "runnerq-client"]
-
-
-def test_it_has_the_methods_of_the_async_client():
-    def public(kind):
-        return {name for name in dir(kind) if not name.startswith("_")}
-
-    assert public(Client) - public(SyncClient) == {"on"}
-    assert public(Schedules) == public(SyncSchedules)
-    assert inspect.signature(SyncClient.cancel) == inspect.signature(Client.cancel)
-    assert not inspect.iscoroutinefunction(SyncClient.cancel)
 
 
 async def test_submits_signals_commands_and_results(sync, start_worker):
@@ -122,11 +104,46 @@ def test_lazy_inputs_are_read_on_the_callers_thread(sync):
     assert readers == [threading.current_thread()]
 
 
+def test_listeners_run_on_the_clients_thread_until_unsubscribed(sync):
+    heard, cancelled = [], []
+    unsubscribe = sync.on(
+        events.ActivitySubmitted,
+        lambda event: heard.append((event.activity_id, threading.current_thread())),
+    )
+
+    @sync.on("activity_cancelled")
+    async def note(event):
+        cancelled.append(event.activity_id)
+
+    first = sync.submit(double, 1)
+    unsubscribe()
+    sync.submit(double, 2)
+    sync.cancel(first.id)
+    assert heard == [(first.id, *client_threads())]
+    sync.close()
+    unsubscribe()
+    assert cancelled == [first.id]
+    assert inspect.iscoroutinefunction(note)
+
+
+def test_a_listener_can_unsubscribe_itself(sync):
+    heard = []
+    unsubscribe = sync.on(events.Event, lambda event: (heard.append(event), unsubscribe()))
+    handles = sync.submit_many(double, range(3))
+    assert [event.activity_id for event in heard] == [handles[0].id]
+
+
 def test_mistakes_are_explained(sync, dsn, empty_dsn):
     with pytest.raises(ConfigurationError, match="on_commit"):
         sync.submit(double, 1, connection=object())
     with pytest.raises(ConfigurationError, match="wait for itself"):
         sync.submit(double, 1, idempotency_key=lambda _: sync.pause())
+    with pytest.raises(ConfigurationError, match="on_commit"):
+        sync.submit_many(double, [1], connection=object())
+    with pytest.raises(ConfigurationError, match="not a str"):
+        sync.submit_many(double, "12")
+    with pytest.raises(ConfigurationError, match="nonesuch"):
+        sync.on("nonesuch", print)
     with pytest.raises(SchemaError, match="migrate"):
         SyncClient(empty_dsn)
     with pytest.raises(ConfigurationError, match="nonesuch"):

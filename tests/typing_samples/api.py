@@ -9,7 +9,10 @@ from runnerq import (
     ActivityContext,
     ActivityHandle,
     Client,
+    ScheduleRecord,
     StopSummary,
+    SyncClient,
+    SyncHandle,
     Worker,
     activity,
     events,
@@ -93,6 +96,30 @@ async def main(dsn: str) -> None:
     assert_type(await worker.stop(grace=5), StopSummary)
     assert_type(await worker.closed, StopSummary)
     assert_type(worker.snapshot().counters.claimed, int)
+
+
+def script(client: SyncClient) -> None:
+    handle = client.submit(checkout, Order(1), priority="high", delay=5)
+    assert_type(handle, SyncHandle[list[str]])
+    assert_type(handle.result(timeout=30), list[str])
+    assert_type(client.submit(tick), SyncHandle[None])
+    assert_type(client.submit_many(Ship, [Order(1)]), list[SyncHandle[str]])
+    assert_type(client.handle(Lookup, handle.id).result(), Order | None)
+    assert_type(client.schedules.list(), list[ScheduleRecord])
+    assert_type(client.schedules.trigger("nightly"), SyncHandle[Any])
+    client.cancel(handle.id, cascade=False)
+    client.submit(checkout, 1)  # type: ignore[misc]
+    client.submit(checkout)  # type: ignore[arg-type]
+    client.submit(tick, priority="urgent")  # type: ignore[call-overload]
+    client.submit(tick, connection=object())  # type: ignore[call-overload]
+    client.set_priority(handle.id, "urgent")  # type: ignore[arg-type]
+    client.nonesuch()  # type: ignore[attr-defined]
+
+    @client.on(events.ActivitySubmitted)
+    def note(event: events.ActivitySubmitted) -> None: ...
+
+    client.on(events.ActivitySubmitted, note)()
+    client.on(events.ActivityStarted, note)  # type: ignore[arg-type]
 
 
 @activity

@@ -1,0 +1,94 @@
+"""Deriving a class's blocking methods from an async class, so that nobody writes them twice."""
+
+import functools
+import inspect
+import re
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapping
+from typing import Any, Protocol, TypeVar
+
+from runnerq.client.client import Client
+from runnerq.errors import ConfigurationError
+from runnerq.sync.bridge import Bridge
+
+
+class Follower(Protocol):
+    """A blocking object. It looks up its async one at each call, since a fork replaces that."""
+
+    _bridge: Bridge
+
+    def _leader(self, client: Client) -> object: ...
+
+
+FollowerClass = TypeVar("FollowerClass", bound=type[Follower])
+
+
+def follows(
+    leader: type, *, waits: Collection[str] = ()
+) -> Callable[[FollowerClass], FollowerClass]:
+    """Give a class the blocking form of each public method of `leader` that it does not define.
+
+    Closing the client lets calls finish, but ends streams and the methods named in `waits`.
+    """
+
+    def decorate(follower: FollowerClass) -> FollowerClass:
+        for name, method in inspect.getmembers(leader, inspect.isfunction):
+            if not name.startswith("_") and name not in vars(follower):
+                setattr(follower, name, _blocking(name, method, writes=name not in waits))
+        return follower
+
+    return decorate
+
+
+@functools.singledispatch
+def blocking_form(value: object, bridge: Bridge) -> object:
+    """What a blocking caller gets in place of an async method's result."""
+    return value
+
+
+@blocking_form.register(list)
+def _each(values: list[object], bridge: Bridge) -> object:
+    return [blocking_form(value, bridge) for value in values]
+
+
+@blocking_form.register(AsyncGenerator)
+def _iterator(items: AsyncGenerator[object, None], bridge: Bridge) -> object:
+    return bridge.session().iterate(items, lambda item: blocking_form(item, bridge))
+
+
+def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[..., object]:
+    signature = inspect.signature(method)
+    joins_transactions = "connection" in signature.parameters
+    # By annotation, because a payload may be iterable too.
+    iterables = {
+        parameter.name
+        for parameter in signature.parameters.values()
+        if re.search(r"\bIterable\b", str(parameter.annotation))
+    }
+
+    @functools.wraps(method)
+    def call(self: Follower, /, *args: Any, **kwargs: Any) -> object:
+        if joins_transactions and kwargs.get("connection") is not None:
+            raise ConfigurationError(
+                "a SyncClient cannot join a transaction: submit after the commit, as with Django's "
+                "transaction.on_commit, or use the async Client with connection="
+            )
+        if iterables:
+            bound = signature.bind(self, *args, **kwargs)
+            for each in iterables & bound.arguments.keys():
+                bound.arguments[each] = _listed(bound.arguments[each])
+            args, kwargs = bound.args[1:], bound.kwargs
+
+        async def work(client: Client) -> object:
+            result = getattr(self._leader(client), name)(*args, **kwargs)
+            return await result if inspect.iscoroutine(result) else result
+
+        return blocking_form(self._bridge.call(work, writes=writes), self._bridge)
+
+    return call
+
+
+def _listed(value: object) -> object:
+    """A lazy query belongs to the caller's thread. What is no list is the method's to judge."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return list(value)
+    return value

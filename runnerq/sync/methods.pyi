@@ -1,0 +1,108 @@
+# `make format` writes this file from the async classes. Do not edit it.
+
+import builtins
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Generic, Unpack, overload
+from uuid import UUID
+
+from runnerq.activities.definition import Activity, In, Out
+from runnerq.activities.handles import Out_co
+from runnerq.data.records import CatchUp, Priority, ScheduleRecord
+from runnerq.rules.checks import Duration
+from runnerq.rules.options import ActivityOptions
+from runnerq.sync.handles import SyncHandle
+
+class ClientMethods:
+    def cancel(self, id: UUID | str, cascade: bool = True) -> None:
+        """Cancel an unfinished activity, and with `cascade` its unfinished descendants."""
+    def clear_limit(self, activity: Activity[Any, Any] | str) -> None:
+        """Remove a type's limits. A pause stays."""
+    def delete(self, id: UUID | str) -> None:
+        """Delete a finished tree, given its root, with all that it owns."""
+    def pause(self, activity: Activity[Any, Any] | str | None = None) -> None:
+        """Start no more of a type, or of anything on the queue. Running work carries on."""
+    def reschedule(
+        self, id: UUID | str, run_at: datetime | None = None, *, delay: Duration | None = None
+    ) -> None:
+        """Change when a pending or scheduled activity is due."""
+    def resume(self, activity: Activity[Any, Any] | str | None = None) -> None:
+        """Undo the `pause` that had the same argument."""
+    def retry(self, id: UUID | str) -> None:
+        """Give a failed, dead-lettered or cancelled activity a fresh budget of attempts.
+
+        Its successful steps stay. Its recorded failures are cleared, and its failed children are
+        retried with it, as is all that was cancelled with it.
+        """
+    def run_now(self, id: UUID | str) -> None:
+        """Make a scheduled activity due at once. One that is due keeps its place in line."""
+    def set_limit(
+        self,
+        activity: Activity[Any, Any] | str,
+        max_concurrent: int | None = None,
+        rate: tuple[int, Duration] | None = None,
+    ) -> None:
+        """Replace a type's limits, for all workers together.
+
+        `rate=(count, per)` allows at most `count` starts in any `per` seconds.
+        """
+    def set_priority(self, id: UUID | str, priority: Priority) -> None:
+        """Change the priority of an unfinished activity, from its next claim on."""
+    def signal(self, id: UUID | str, name: str, value: Any = None) -> None:
+        """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept."""
+    @overload
+    def submit(
+        self, activity: Activity[In, Out], input: In, **options: Unpack[ActivityOptions]
+    ) -> SyncHandle[Out]:
+        """Store an activity, and return once it is committed.
+
+        With `connection`, an asyncpg connection or an SQLAlchemy async session or connection, it is
+        stored inside that transaction, and exists only if the transaction commits.
+        """
+    @overload
+    def submit(
+        self, activity: Activity[None, Out], **options: Unpack[ActivityOptions]
+    ) -> SyncHandle[Out]:
+        """Store an activity, and return once it is committed.
+
+        With `connection`, an asyncpg connection or an SQLAlchemy async session or connection, it is
+        stored inside that transaction, and exists only if the transaction commits.
+        """
+    def submit_many(
+        self, activity: Activity[In, Out], inputs: Iterable[In], **options: Unpack[ActivityOptions]
+    ) -> list[SyncHandle[Out]]:
+        """Store one activity for each input, all or none. The handles are in the inputs' order."""
+
+class HandleMethods(Generic[Out_co]):
+    def result(self, timeout: Duration | None = None) -> Out_co:
+        """Wait for the result. Inside a handler this is a durable wait, which may park.
+
+        Raises `ActivityFailedError` if there will be none, and `TimeoutError` after `timeout`.
+        """
+
+class ScheduleMethods:
+    def delete(self, name: str) -> None:
+        """Remove a schedule. What it has already submitted stays."""
+    def list(self) -> builtins.list[ScheduleRecord]:
+        """All the queue's schedules, by name."""
+    def pause(self, name: str) -> None:
+        """Fire no ticks until `resume`."""
+    def resume(self, name: str) -> None:
+        """Go on from the next tick. Those that passed during the pause do not fire."""
+    def set(
+        self,
+        name: str,
+        activity: Activity[Any, Any],
+        input: Any = None,
+        *,
+        cron: str,
+        timezone: str = "UTC",
+        catch_up: CatchUp = "one",
+        **options: Unpack[ActivityOptions],
+    ) -> ScheduleRecord:
+        """Create a schedule or update it. Calling this again at every start-up loses no tick.
+
+        After downtime, `catch_up` fires `one` of the missed ticks, `all` of them, or will `skip`.
+        """
+    def trigger(self, name: str) -> SyncHandle[Any]:
+        """Submit the schedule's activity now, paused or not. Its ticks are not affected."""
