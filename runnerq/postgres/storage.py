@@ -18,7 +18,7 @@ from runnerq.postgres.reads import Reads
 from runnerq.postgres.rows import to_failure
 from runnerq.postgres.runs import ForRuns
 from runnerq.postgres.schedules import ForSchedules
-from runnerq.postgres.schema import migrating as schema
+from runnerq.postgres.schema import installed, migrating
 from runnerq.postgres.workflows import ForWorkflows
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
@@ -39,7 +39,7 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
 
         It is safe to repeat, to run from many processes at once, and beside live workers.
         """
-        return await schema.migrate(Address(dsn, pgbouncer=pgbouncer))
+        return (await migrating.migrate(dsn, pgbouncer=pgbouncer)).applied
 
     @classmethod
     @also_async_with
@@ -78,7 +78,7 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
 
         database = await Database.open(address, direct, pool_size, timeout)
         try:
-            await schema.check(database)
+            await installed.check(database)
         except BaseException:
             await database.close()
             raise

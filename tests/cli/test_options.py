@@ -3,7 +3,7 @@
 import asyncpg
 import pytest
 
-from runnerq.postgres.schema import migrating as schema
+from runnerq.postgres.schema import bundle
 from tests.support.programs import free_ports
 
 NOBODY = "00000000-0000-7000-8000-000000000000"
@@ -85,5 +85,5 @@ async def test_the_printed_script_can_start_after_a_version(cli):
     rest = (await cli("migrate", "--sql", "--after", 1)).stdout
     assert whole.endswith(rest)
     assert "CREATE TABLE runnerq.activities" in whole.removesuffix(rest)
-    assert rest.startswith(schema.migrations()[1])
+    assert rest.startswith(bundle.current().migrations[1].text)
     assert "newest version" in (await cli("migrate", "--sql", "--after", 999, code=2)).stderr

@@ -35,7 +35,13 @@ async def half_done_database(dsn):
     return dump(dsn, "--inserts").replace(f"{ROOT}/", "")  # the paths in tracebacks
 
 
+def is_release(version):
+    return ".dev" not in version
+
+
 def main():
+    if not is_release(__version__):
+        raise SystemExit(f"{__version__} is no release: set the version in runnerq/version.py")
     folder = RELEASES / __version__
     if folder.exists():
         raise SystemExit(f"{__version__} is recorded already: raise it in runnerq/version.py")

@@ -20,7 +20,7 @@ from runnerq.client.schedules import Schedules
 from runnerq.data import records
 from runnerq.exporters._catalogue import CATALOGUE
 from runnerq.postgres import PostgresStorage
-from runnerq.postgres.schema import migrating as schema
+from runnerq.postgres.schema import bundle
 from runnerq.rules.options import ActivityOptions
 from runnerq.sync.schedules import SyncSchedules
 from runnerq.testing import Environment, StorageConformance, plugin
@@ -86,8 +86,8 @@ def public_api():
 
 def migration_hashes():
     return [
-        f"{version:04} {hashlib.sha256(script.encode()).hexdigest()}"
-        for version, script in enumerate(schema.migrations(), 1)
+        f"{version:04} {hashlib.sha256(migration.text.encode()).hexdigest()}"
+        for version, migration in enumerate(bundle.current().migrations, 1)
     ]
 
 

@@ -10,7 +10,7 @@ import pytest
 from runnerq import Activity, Client, Status, __version__, events, fold
 from runnerq.postgres import PostgresStorage
 from tests.compatibility import surface, workload
-from tests.compatibility.record import RELEASES
+from tests.compatibility.record import RELEASES, is_release
 from tests.support.dumps import dump
 from tests.support.watching import PATIENCE, eventually
 
@@ -23,8 +23,9 @@ def pinned(release, name):
     return (release / name).read_text("utf-8").splitlines()
 
 
-def test_this_version_is_recorded():
-    assert (RELEASES / __version__).is_dir(), "run `python -m tests.compatibility.record`"
+def test_a_release_is_recorded_and_a_development_version_is_not():
+    recorded = (RELEASES / __version__).is_dir()
+    assert recorded == is_release(__version__), "run `python -m tests.compatibility.record`"
 
 
 @every_release

@@ -16,7 +16,8 @@ from tests.support.watching import eventually
 ROOT = Path(__file__).parents[2]
 RUNNERQ = str(Path(sys.executable).with_name("runnerq"))
 TABLES = (
-    "SELECT tablename FROM pg_tables WHERE schemaname = 'runnerq' AND tablename <> 'migrations'"
+    "SELECT tablename FROM pg_tables WHERE schemaname = 'runnerq' "
+    "AND tablename NOT IN ('migrations', 'upgrades', 'installation')"
 )
 
 

@@ -19,19 +19,22 @@ from runnerq.cli.terminal.text import counted
 )
 async def migrate(sql: bool, after: int | None) -> None:
     """Create or upgrade the schema. It is safe to repeat."""
-    from runnerq.postgres import PostgresStorage
-    from runnerq.postgres.schema import migrating as schema
+    from runnerq.postgres.schema import bundle, migrating, scripts
 
-    version = len(schema.migrations())
+    version = bundle.current().version
     if after is not None and not sql:
         raise click.UsageError("--after goes with --sql")
     if after is not None and after > version:
         raise click.UsageError(f"--after cannot be more than the newest version, {version}")
     if sql:
-        click.echo(schema.migration_script(after or 0), nl=False)
+        click.echo(scripts.whole(bundle.current(), after or 0), nl=False)
         return
-    applied = await PostgresStorage.migrate(shared().required_dsn(), pgbouncer=shared().pgbouncer)
-    news = f"Applied {counted(applied, 'migration')}" if applied else "Nothing to do"
+    outcome = await migrating.migrate(shared().required_dsn(), pgbouncer=shared().pgbouncer)
+    applied, version = outcome.applied, outcome.version
+    if applied:
+        news = f"Applied {counted(applied, 'migration')}"
+    else:
+        news = "Updated the routines and indexes" if outcome.changed else "Nothing to do"
     output.confirm(f"{news}: the schema is at version {version}.", applied=applied, version=version)
 
 

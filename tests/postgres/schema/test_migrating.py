@@ -3,15 +3,17 @@
 import asyncio
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from runnerq import StorageBusyError, StorageError, activity, events
 from runnerq.postgres import PostgresStorage
-from runnerq.postgres.schema import migrating as schema
+from runnerq.postgres.schema import bundle, migrating
 from tests.support.watching import Recording, eventually
 
-KNOWN = schema.migrations()
+CURRENT = bundle.current()
+KNOWN = CURRENT.migrations
 # Forked from one interpreter, so that all twenty are ready together and cost one start-up.
 TWENTY_MIGRATORS = """
 import asyncio, multiprocessing, sys
@@ -36,7 +38,9 @@ ALTER TABLE runnerq.activities ADD COLUMN added integer;
 @pytest.fixture
 def release(monkeypatch):
     """Gives the library one more migration."""
-    return lambda script: monkeypatch.setattr(schema, "migrations", lambda: [*KNOWN, script])
+    return lambda script: monkeypatch.setattr(
+        bundle, "current", lambda: replace(CURRENT, migrations=(*KNOWN, bundle.Migration(script)))
+    )
 
 
 async def test_twenty_processes_migrate_an_empty_database_at_once(empty_dsn):
@@ -66,19 +70,19 @@ async def test_a_migration_that_waits_for_a_table_lets_workers_through(
     release(WIDENING)
     async with db.transaction():
         await db.execute("SELECT FROM runnerq.events")
-        migrating = asyncio.create_task(PostgresStorage.migrate(dsn))
+        upgrade = asyncio.create_task(PostgresStorage.migrate(dsn))
         await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
         await work()
-        assert not migrating.done()
-    while not migrating.done():
+        assert not upgrade.done()
+    while not upgrade.done():
         await work()
-    assert await migrating == 1
+    assert await upgrade == 1
     await work()
     assert not seen.of(events.AttemptFailed)
 
 
 async def test_a_migration_that_cannot_get_its_table_says_why(dsn, db, release, monkeypatch):
-    monkeypatch.setattr(schema, "LOCK_PATIENCE", 0)
+    monkeypatch.setattr(migrating, "LOCK_PATIENCE", 0)
     release(WIDENING)
     async with db.transaction():
         await db.execute("SELECT FROM runnerq.activities")

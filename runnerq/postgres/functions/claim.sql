@@ -1,0 +1,168 @@
+-- Each type and priority is a lane of activities_ready, in due order. A claim probes the head of
+-- each lane that it serves, so finished, future and unserved work costs it nothing.
+
+CREATE OR REPLACE FUNCTION runnerq.lane_heads(on_queue text, types text[])
+RETURNS TABLE (type text, priority smallint, due_at timestamptz) LANGUAGE sql STABLE AS $$
+    SELECT served, level, head.due_at
+    FROM unnest(types) served, unnest('{3,2,1,0}'::smallint[]) level, LATERAL (
+        SELECT a.due_at FROM runnerq.activities a
+        WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+          AND a.status IN ('pending', 'scheduled')
+        ORDER BY a.due_at, a.id LIMIT 1) head
+$$;
+
+-- The front of a lane. Starting from its head steps over the index entries of claimed rows.
+CREATE OR REPLACE FUNCTION runnerq.lane(
+    on_queue text, served text, level smallint, head timestamptz, last_due timestamptz,
+    most integer
+) RETURNS SETOF runnerq.queued LANGUAGE sql STABLE AS $$
+    SELECT a.due_at, a.id, a.ctid, a.status FROM runnerq.activities a
+    WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+      AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND last_due
+    ORDER BY a.due_at, a.id LIMIT most
+$$;
+
+-- Locks the first due activities of a lane that nobody else holds.
+CREATE OR REPLACE FUNCTION runnerq.lock_front(
+    on_queue text, served text, level smallint, head timestamptz, most integer
+) RETURNS tid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT a.ctid FROM runnerq.activities a
+        WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+          AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND runnerq.now()
+        ORDER BY a.due_at, a.id LIMIT most FOR NO KEY UPDATE SKIP LOCKED);
+END $$;
+
+-- Merges the `locked` rows with lanes, given in the order of their heads, reading at most `depth`
+-- from each. The order is known only up to the earliest point at which a lane was cut short, so
+-- the result ends there and no lane is read past it.
+CREATE OR REPLACE FUNCTION runnerq.merge_lanes(
+    w runnerq.write, level smallint, types text[], heads timestamptz[], rooms integer[],
+    depth integer, locked tid[], OUT places tid[], OUT more_behind boolean
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    cut runnerq.queued;
+    front runnerq.queued[];
+    fronts runnerq.queued[] := ARRAY(
+        SELECT (a.due_at, a.id, a.ctid, a.status)::runnerq.queued
+        FROM unnest(locked) place JOIN runnerq.activities a ON a.ctid = place);
+BEGIN
+    FOR n IN 1 .. cardinality(types) LOOP
+        EXIT WHEN heads[n] > cut.due_at;
+        front := ARRAY(
+            SELECT queued FROM runnerq.lane(
+                w.queue, types[n], level, heads[n], coalesce(cut.due_at, runnerq.now()),
+                least(rooms[n], depth)) queued);
+        cut := least(cut, front[depth]);
+        fronts := fronts || front;
+    END LOOP;
+    more_behind := cut.id IS NOT NULL;
+    places := ARRAY(
+        SELECT f.place FROM unnest(fronts) f
+        WHERE NOT more_behind OR (f.due_at, f.id) <= (cut.due_at, cut.id) ORDER BY f.due_at, f.id);
+END $$;
+
+-- Locks up to `wanted` due activities of one priority, earliest first. `rooms` has what each type's
+-- limit leaves, or NULL. Only a limited type may have more rows locked than are returned, which
+-- keeps them from no other claim, because this one holds the limit.
+CREATE OR REPLACE FUNCTION runnerq.pick(
+    w runnerq.write, level smallint, types text[], heads timestamptz[], rooms integer[],
+    wanted integer
+) RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+    -- Enough, if the lanes are even, to see past what a worker's other two turns may be claiming.
+    depth integer := 3 * wanted / cardinality(types) + 1;
+    locked tid[];
+    merged record;
+    picked tid[];
+BEGIN
+    IF cardinality(types) = 1 THEN
+        RETURN runnerq.lock_front(w.queue, types[1], level, heads[1], least(wanted, rooms[1]));
+    END IF;
+    LOOP
+        -- A lane that ends at its room is locked first, or a held row would use up a place in it.
+        FOR n IN 1 .. coalesce(cardinality(rooms), 0) LOOP
+            IF rooms[n] BETWEEN 1 AND depth - 1 THEN
+                locked := locked
+                    || runnerq.lock_front(w.queue, types[n], level, heads[n], rooms[n]);
+                rooms[n] := 0;
+            END IF;
+        END LOOP;
+        merged := runnerq.merge_lanes(w, level, types, heads, rooms, depth, locked);
+        depth := depth * 3;
+        CONTINUE WHEN merged.more_behind AND cardinality(merged.places) < wanted;
+        picked := ARRAY(
+            SELECT free.ctid FROM unnest(merged.places) place, LATERAL (
+                SELECT a.ctid FROM runnerq.activities a
+                WHERE a.ctid = place AND a.token IS NULL AND a.finished_at IS NULL
+                  AND a.due_at <= runnerq.now() AND a.priority = level AND a.status <> 'waiting'
+                FOR NO KEY UPDATE SKIP LOCKED) free
+            LIMIT wanted);
+        -- Short with more behind: other claims hold the front, so look further.
+        EXIT WHEN cardinality(picked) = wanted OR NOT merged.more_behind;
+    END LOOP;
+    RETURN picked;
+END $$;
+
+-- Starts up to `wanted` activities under the write's id as their token. If fewer are to be had,
+-- returns the seconds until it is worth asking again, as far as that is known.
+CREATE OR REPLACE FUNCTION runnerq.claim(
+    w runnerq.write, types text[], wanted integer, lease double precision
+) RETURNS double precision LANGUAGE plpgsql AS $$
+DECLARE
+    ruled text[] := ARRAY(SELECT l.type FROM runnerq.limits l WHERE l.queue = w.queue);
+    lanes record;
+    rooms integer[];
+    picked tid[];
+BEGIN
+    IF '' = ANY (ruled) THEN
+        RETURN NULL;
+    END IF;
+    PERFORM runnerq.wake_sleepers(w, greatest(wanted, 100));
+
+    FOR lanes IN
+        SELECT h.priority, array_agg(h.type ORDER BY h.due_at, h.type) AS types,
+               array_agg(h.due_at ORDER BY h.due_at) AS heads
+        FROM runnerq.lane_heads(w.queue, types) h WHERE h.due_at <= runnerq.now()
+        GROUP BY h.priority ORDER BY h.priority DESC
+    LOOP
+        rooms := NULL;
+        IF lanes.types && ruled THEN
+            rooms := ARRAY(
+                SELECT CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, wanted) END
+                FROM unnest(lanes.types) type);
+        END IF;
+        picked := runnerq.pick(w, lanes.priority, lanes.types, lanes.heads, rooms, wanted);
+        IF rooms IS NOT NULL THEN
+            PERFORM runnerq.spend_rate(w, picked);
+        END IF;
+
+        WITH started AS (
+            UPDATE runnerq.activities a SET
+                status = 'running', seq = a.seq + 1, attempt = a.attempts_spent + 1, token = w.id,
+                executor_id = w.executor_id, lease_expires_at = runnerq.after(lease)
+            FROM unnest(picked) place WHERE a.ctid = place
+            RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
+                      abs(runnerq.seconds_until(a.due_at))
+        )
+        INSERT INTO runnerq.events (
+            activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag,
+            queue, executor_id, write_id, token, at, name)
+        SELECT started.*, w.queue, w.executor_id, w.id, w.id, runnerq.now(), 'activity_started'
+        FROM started;
+
+        wanted := wanted - cardinality(picked);
+        IF wanted = 0 THEN
+            RETURN NULL;
+        END IF;
+    END LOOP;
+
+    RETURN runnerq.seconds_until(nullif(least(
+        (SELECT min(greatest(
+             h.due_at, CASE WHEN h.type = ANY (ruled) THEN runnerq.opens_at(w, h.type) END))
+         FROM runnerq.lane_heads(w.queue, types) h),
+        (SELECT min(a.due_at) FROM runnerq.activities a
+         WHERE a.queue = w.queue AND a.status = 'waiting' AND a.due_at IS NOT NULL)
+    ), 'infinity'));
+END $$;

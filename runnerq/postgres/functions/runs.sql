@@ -1,0 +1,178 @@
+CREATE OR REPLACE FUNCTION runnerq.running_activities(w runnerq.write) RETURNS SETOF runnerq.activities
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM runnerq.activities a
+    WHERE a.queue = w.queue AND a.status = 'running' AND a.priority >= 0
+$$;
+
+-- Writes the outcomes whose claims hold. Each of `endings` is NULL for a completion, and otherwise
+-- names the event and gives its content. Returns the activities that finished.
+CREATE OR REPLACE FUNCTION runnerq.settle(
+    w runnerq.write, ids uuid[], tokens bigint[], held tid[], durations double precision[],
+    results json[], endings json[], progresses json[]
+) RETURNS uuid[] LANGUAGE plpgsql AS $$
+DECLARE
+    finished uuid[];
+    run record;
+BEGIN
+    WITH completed AS (
+        UPDATE runnerq.activities a SET
+            status = 'completed', seq = a.seq + 1, finished_at = runnerq.now(), token = NULL,
+            lease_expires_at = NULL, result = s.result, progress = coalesce(s.progress, a.progress)
+        FROM unnest(held, tokens, durations, results, endings, progresses)
+            s (place, token, duration, result, ending, progress)
+        WHERE a.ctid = s.place AND s.ending IS NULL
+        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id, s.token, s.duration
+    ), stored AS (
+        INSERT INTO runnerq.events (
+            activity_id, seq, attempt, activity_type, root_id, parent_id, token, duration,
+            queue, executor_id, write_id, at, name)
+        SELECT completed.*, w.queue, w.executor_id, w.id, runnerq.now(), 'activity_completed'
+        FROM completed
+    )
+    SELECT coalesce(array_agg(id), '{}') INTO finished FROM completed;
+    IF cardinality(finished) = cardinality(ids) THEN
+        RETURN finished;
+    END IF;
+
+    FOR run IN
+        SELECT s.id, s.token, s.duration, s.progress, ending.*
+        FROM unnest(ids, tokens, held, durations, endings, progresses)
+                s (id, token, place, duration, body, progress),
+             json_to_record(s.body) ending (event text, content json, delay float8, waits text[])
+        WHERE s.place IS NOT NULL AND s.body IS NOT NULL
+    LOOP
+        IF run.progress IS NOT NULL THEN
+            UPDATE runnerq.activities a SET progress = run.progress WHERE a.id = run.id;
+        END IF;
+        IF run.event = 'activity_parked' THEN
+            PERFORM runnerq.park(w, run.id, run.token, run.duration, run.waits);
+        ELSE
+            PERFORM runnerq.append(w, run.id, run.event, run.content, runnerq.after(run.delay),
+                                   run.token, run.duration);
+            IF run.delay IS NULL THEN
+                finished := finished || run.id;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN finished;
+END $$;
+
+-- A worker's whole turn: it hands in outcomes, and claims for the slots that they and others free.
+CREATE OR REPLACE FUNCTION runnerq.exchange(
+    w runnerq.write, ids uuid[], tokens bigint[], durations double precision[], results json[],
+    endings json[], progresses json[], types text[], wanted integer, lease double precision
+) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
+DECLARE
+    adopted uuid[];
+    original xid8;
+    held tid[] := '{}';
+    nudged uuid[];
+    next_due double precision;
+BEGIN
+    PERFORM runnerq.begin_write(w);
+    IF w.repeated THEN
+        adopted := ARRAY(SELECT a.id FROM runnerq.running_activities(w) a WHERE a.token = w.id);
+        original := runnerq.original(w, ids || adopted);
+    END IF;
+    IF ids <> '{}' OR original IS NOT NULL THEN
+        held := runnerq.fence(w, ids, tokens, adopted || runnerq.waiters(ids));
+    END IF;
+
+    IF original IS NOT NULL THEN
+        UPDATE runnerq.activities a SET lease_expires_at = runnerq.after(lease)
+        WHERE a.id = ANY (adopted) AND a.token = w.id;
+        next_due := 0;
+    ELSE
+        IF ids <> '{}' THEN
+            nudged := runnerq.tell_waiters(
+                w, runnerq.settle(w, ids, tokens, held, durations, results, endings, progresses));
+        END IF;
+        -- After another repeat has committed, this one may be a straggler that nobody waits for.
+        IF w.repeated AND (SELECT r.commits FROM runnerq.repeats r WHERE r.write_id = w.id) > 1 THEN
+            next_due := 0;
+        ELSIF wanted > 0 THEN
+            next_due := runnerq.claim(w, types, wanted, lease);
+        END IF;
+    END IF;
+
+    RETURN QUERY SELECT * FROM runnerq.written(w, original);
+    RETURN NEXT runnerq.answer(json_build_object(
+        'refused', runnerq.refusals(w, ids, tokens, held), 'nudged', nudged, 'next_due', next_due));
+END $$;
+CALL runnerq.pin_plans('runnerq.exchange');
+
+-- Renews leases and stores progress. It never waits: one locked row must not cost the others their
+-- leases. `skipped` counts the claims that hold and were locked, for the worker to try again soon.
+CREATE OR REPLACE FUNCTION runnerq.heartbeat(
+    w runnerq.write, ids uuid[], tokens bigint[], progresses json[], lease double precision
+) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
+DECLARE
+    locked tid[];
+    renewed integer;
+    held tid[];
+BEGIN
+    locked := ARRAY(
+        SELECT (SELECT a.ctid FROM runnerq.activities a
+                WHERE a.id = claim.id AND a.queue = w.queue AND a.token = claim.token
+                FOR NO KEY UPDATE SKIP LOCKED)
+        FROM unnest(ids, tokens) claim (id, token));
+    UPDATE runnerq.activities a
+    SET lease_expires_at = runnerq.after(lease), progress = coalesce(s.progress, a.progress)
+    FROM unnest(locked, progresses) s (place, progress) WHERE a.ctid = s.place;
+    GET DIAGNOSTICS renewed = ROW_COUNT;
+
+    held := CASE WHEN renewed = cardinality(ids) THEN locked ELSE runnerq.held(w, ids, tokens) END;
+    RETURN NEXT runnerq.answer(json_build_object(
+        'refused', runnerq.refusals(w, ids, tokens, held),
+        'skipped', cardinality(array_remove(held, NULL)) - renewed));
+END $$;
+CALL runnerq.pin_plans('runnerq.heartbeat');
+
+-- Takes back activities whose leases have expired, but for those that the reaper's own worker is
+-- still renewing (`spared`, by token): it knows that they are alive.
+CREATE OR REPLACE FUNCTION runnerq.reap(w runnerq.write, most integer, spared uuid[], spared_tokens bigint[])
+RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
+DECLARE
+    expired uuid[];
+    lost runnerq.activities;
+    content json;
+    finished uuid[] := '{}';
+    nudged uuid[];
+BEGIN
+    PERFORM runnerq.begin_write(w);
+    expired := ARRAY(
+        SELECT a.id FROM runnerq.running_activities(w) a
+        WHERE a.lease_expires_at <= runnerq.now()
+          AND (a.id, a.token) NOT IN (SELECT * FROM unnest(spared, spared_tokens))
+        ORDER BY a.lease_expires_at LIMIT most);
+    IF expired = '{}' THEN
+        RETURN;
+    END IF;
+    PERFORM runnerq.lock(w, runnerq.waiters(ARRAY(
+        SELECT a.id FROM runnerq.activities a
+        WHERE a.id = ANY (expired) AND a.attempt >= a.max_attempts)));
+
+    -- The lease is checked again under the lock: the run may have finished or been renewed since.
+    FOR lost IN
+        SELECT * FROM runnerq.activities a
+        WHERE a.id = ANY (expired) AND a.lease_expires_at <= runnerq.now()
+        FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        content := json_build_object(
+            'cause', 'lease_expired', 'metadata', lost.metadata, 'failure', json_build_object(
+                'type', 'LeaseExpired', 'message', format(
+                    'executor %s stopped renewing its lease: it died, froze or lost the database',
+                    lost.executor_id)));
+        IF lost.attempt >= lost.max_attempts THEN
+            PERFORM runnerq.append(w, lost.id, 'activity_dead_letter', content);
+            finished := finished || lost.id;
+        ELSE
+            PERFORM runnerq.append(w, lost.id, 'activity_requeued', content, runnerq.now());
+        END IF;
+    END LOOP;
+    nudged := runnerq.tell_waiters(w, finished);
+
+    RETURN QUERY SELECT * FROM runnerq.written(w, NULL);
+    RETURN NEXT runnerq.answer(json_build_object('nudged', nudged));
+END $$;
+CALL runnerq.pin_plans('runnerq.reap');
