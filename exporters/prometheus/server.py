@@ -1,6 +1,7 @@
 """The HTTP server. prometheus_client's own takes half a second to stop."""
 
 import logging
+import os
 import socket
 import socketserver
 import threading
@@ -33,6 +34,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
                 f"the prometheus plugin cannot listen on {host!r}, port {port}: {error}. Choose "
                 "another with RUNNERQ_METRICS_HOST and RUNNERQ_METRICS_PORT, or host= and port="
             ) from error
+        if hasattr(os, "register_at_fork"):  # or a child would keep the port from the next worker
+            os.register_at_fork(after_in_child=self.socket.close)
         self.port: int = self.server_address[1]
         threading.Thread(
             target=self.serve_forever, args=[_STOPS_WITHIN], name="runnerq metrics", daemon=True

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from runnerq.runtime.forks import ChildrenEndHere
+
 
 async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) -> Any:
     """Call a function in a daemon thread, so that one that never returns cannot block exit."""
@@ -22,7 +24,8 @@ async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) ->
     def work() -> None:
         value = failure = None
         try:
-            value = context.run(function, *arguments)
+            with ChildrenEndHere():
+                value = context.run(function, *arguments)
         except BaseException as error:
             failure = error
         with contextlib.suppress(RuntimeError):  # the loop has closed

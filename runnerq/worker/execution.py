@@ -16,6 +16,7 @@ from runnerq.data.failures import Failure
 from runnerq.data.records import FailureCause
 from runnerq.rules import retry
 from runnerq.runtime.callables import is_async
+from runnerq.runtime.forks import ChildrenEndHere
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Ending, Outcome
 from runnerq.worker.run import RELEASE, Run
@@ -45,7 +46,7 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
     observers = run.executor.observers
     result = ending = None
     try:
-        with observers.around(observers.around_run, ctx):
+        with observers.around(observers.around_run, ctx), ChildrenEndHere():
             try:
                 result = await _call(run, registration, recorder, ctx)
             finally:

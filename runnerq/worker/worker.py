@@ -20,6 +20,7 @@ from runnerq.observing.counters import Tally
 from runnerq.observing.hooks import Observers, hook
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
+from runnerq.runtime import forks
 from runnerq.storage.protocol import Storage, checked_storage
 from runnerq.version import __version__
 from runnerq.worker.execution import Registration
@@ -176,6 +177,7 @@ class Worker(Publisher):
         """Begin claiming. It returns once the observers know."""
         self._check_unused("start()")
         served = self._served()
+        forks.shield_until(self._closed.done)
         self._used = True
         accepted: list[object] = []
         try:

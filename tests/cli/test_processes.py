@@ -1,56 +1,18 @@
 """The commands that run until they are told to stop, as real processes."""
 
-import asyncio
 import json
-import os
 import re
 import signal
 import sys
-from asyncio.subprocess import PIPE, STDOUT
 
 import asyncpg
 import httpx
-import pytest
 
 from runnerq.cli.serving import loading
 from tests.cli import jobs
-from tests.support.processes import ROOT
+from tests.cli.conftest import ADDRESS, said
 
 WORKER = ("worker", "tests.cli.jobs")
-ADDRESS = r"http://127\.0\.0\.1:\d+"
-
-
-@pytest.fixture
-async def start(dsn):
-    processes = []
-    env = {name: value for name, value in os.environ.items() if not name.startswith("RUNNERQ_")}
-
-    async def start(*arguments, **variables):
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "runnerq", *arguments),
-            cwd=ROOT,
-            env=env | {"RUNNERQ_DSN": dsn} | variables,
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=STDOUT,
-        )
-        processes.append(process)
-        return process
-
-    yield start
-    for process in processes:
-        if process.returncode is None:
-            process.kill()
-        await process.communicate(b"")
-
-
-async def said(process, pattern):
-    seen = ""
-    async for line in process.stdout:
-        if found := re.search(pattern, line.decode()):
-            return found[0]
-        seen += line.decode()
-    raise AssertionError(f"it ended without {pattern!r}:\n{seen}")
 
 
 async def get(url):

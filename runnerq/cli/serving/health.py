@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from runnerq import StorageError, Worker
+from runnerq.runtime import forks
 
 DATABASE_PATIENCE = 2.0
 LOOP_PATIENCE = 5.0
@@ -86,6 +87,7 @@ def serving(health: Health, host: str, port: int) -> Iterator[int]:
             f"cannot serve health checks on {host}:{port} ({error.strerror}): "
             "choose another --health-port or --health-host"
         ) from None
+    forks.withhold(server.fileno())
     with server:
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:

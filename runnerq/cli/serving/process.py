@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 from runnerq.activities.handles import current_run
+from runnerq.runtime import forks
 
 
 @contextlib.contextmanager
@@ -19,9 +20,12 @@ def on_stop_signals(handle: Callable[[], None]) -> Iterator[None]:
         number: signal.signal(number, lambda *_: handle())
         for number in (signal.SIGINT, signal.SIGTERM)
     }
+    released = threading.Event()
+    forks.shield_until(released.is_set)
     try:
         yield
     finally:
+        released.set()
         for number, handler in before.items():
             signal.signal(number, handler)
 

@@ -15,6 +15,7 @@ from runnerq.errors import (
     StorageError,
     StorageUnavailableError,
 )
+from runnerq.runtime import forks
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
@@ -175,6 +176,7 @@ async def _cancelled_gently(connect: Awaitable[Connection]) -> Connection:
         finally:
             connecting.cancel()
         raise
+    forks.withhold_socket_of(connecting.result()._transport)  # type: ignore[attr-defined]
     return connecting.result()
 
 
