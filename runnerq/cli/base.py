@@ -78,7 +78,9 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
     source = ctx.get_parameter_source(name)
     if source is ParameterSource.COMMANDLINE:
         ctx.meta[_KEY] = replace(known, typed=known.typed | {name}, **{name: value})
-    elif source is ParameterSource.ENVIRONMENT and name not in known.typed:
+    elif name not in known.typed:
+        # The last reading counts: a module that was imported in between may have changed it.
+        value = value if source is ParameterSource.ENVIRONMENT else getattr(Shared, name)
         ctx.meta[_KEY] = replace(known, **{name: value})
 
 

@@ -25,7 +25,7 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
 
 
 @click.command(cls=Command)
-@click.argument("target", metavar="MODULE[:ATTR]")
+@loading.target_argument
 @_setting("--concurrency", int, "The most runs at once (10).")
 @_setting("--activity-type", values.NAME, "Claim only this type. Repeatable.", multiple=True)
 @_setting("--label", values.PAIR, "Shown with it in the fleet. Repeatable.", multiple=True)
@@ -59,17 +59,16 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
 @_setting(
     "--log-level",
     click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    "The least that is logged (info).",
-    default="info",
+    "The least that is logged (info, unless the application sets a level).",
 )
 @_setting("--log-json", bool, "Log lines of JSON, as --json does.", is_flag=True, default=False)
 def worker(
-    target: str,
+    found: Any,
     plugins: tuple[str, ...],
     default_plugins: bool,
     health_host: str,
     health_port: int | None,
-    log_level: str,
+    log_level: str | None,
     log_json: bool,
     **flags: Any,
 ) -> None:
@@ -90,10 +89,12 @@ def worker(
     }:
         settings["retention"] = Retention(**retention)
 
-    found, where = loading.find(target), shared()
-    logs.configure(log_level, as_json=log_json or where.json)
+    where = shared()
+    log = logs.Log(log_level, as_json=log_json or where.json)
+    log.settle()
     supervisor = Supervisor(
         loading.worker_from(found, lambda: where.connect(**storage_settings), settings),
+        log=log,
         plugins=[*(DEFAULT_PLUGINS if default_plugins else ()), *plugins],
         grace=settings.get("shutdown_grace"),
         health_address=None if health_port is None else (health_host, health_port),

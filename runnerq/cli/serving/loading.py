@@ -5,6 +5,7 @@ import importlib
 import inspect
 import logging
 import operator
+import os
 import sys
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runnerq import Activity, Worker
+from runnerq.cli.serving import logs
 from runnerq.cli.terminal.text import printable_lines, without_passwords
 
 if TYPE_CHECKING:
@@ -22,6 +24,18 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("runnerq.cli")
 _EXPECTED = "an activity, a list of activities, or an async context manager that yields a Worker"
+
+
+def target_argument(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives a command `found`. The import may set variables, so it comes before any is read."""
+
+    def load(ctx: click.Context, _: click.Parameter, target: str) -> Any:
+        if ctx.resilient_parsing:  # the shell is completing a word
+            return None
+        logs.before_import()
+        return find(target)
+
+    return click.argument("found", metavar="MODULE[:ATTR]", is_eager=True, callback=load)(command)
 
 
 def find(target: str) -> Any:
@@ -71,6 +85,7 @@ async def worker_from(
                     ", ".join(ignored),
                 )
             settings = {}
+        variables = dict(os.environ)
         try:
             manager = found if _is_manager(found) else found(*arguments, **settings)
         except TypeError as error:
@@ -82,7 +97,19 @@ async def worker_from(
         worker = await stack.enter_async_context(manager)
         if not isinstance(worker, Worker) or worker.snapshot().info.started_at:
             raise click.UsageError("the context manager must yield a Worker that has not started")
+        if kinds:
+            _warn_of_late_settings(variables)
         yield worker
+
+
+def _warn_of_late_settings(before: Mapping[str, str]) -> None:
+    changed = [name for name, value in os.environ.items() if before.get(name) != value]
+    if late := sorted(name for name in changed if name.startswith("RUNNERQ_")):
+        logger.warning(
+            "the application set %s after the command had read its settings: "
+            "set variables, or call load_dotenv(), at the top of the module",
+            ", ".join(late),
+        )
 
 
 def _is_manager(value: object) -> bool:

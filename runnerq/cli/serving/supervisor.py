@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from runnerq import Worker
 from runnerq.cli.base import FAILED
 from runnerq.cli.serving import process
+from runnerq.cli.serving.logs import Log
 from runnerq.cli.terminal.text import counted
 from runnerq.observing.plugins import VARIABLE, load_plugins
 from runnerq.runtime.tasks import Tasks
@@ -30,11 +31,13 @@ class Supervisor:
         self,
         source: contextlib.AbstractAsyncContextManager[Worker],
         *,
+        log: Log,
         plugins: Sequence[str],
         grace: float | None,
         health_address: tuple[str, int] | None,
     ) -> None:
         self._source = source
+        self._log = log
         self._plugins = load_plugins([*plugins, *os.environ.get(VARIABLE, "").split(",")])
         self._grace_was_given = grace is not None
         self._grace = DEFAULT_GRACE if grace is None else grace
@@ -68,6 +71,7 @@ class Supervisor:
                 port = stack.enter_context(serving(health, *self._health_address))
                 logger.info("/livez and /readyz are at http://%s:%d", self._health_address[0], port)
             worker = await stack.enter_async_context(self._source)
+            self._log.settle()
             self._adopt(worker)
             stack.push_async_callback(worker.stop, 0)
             await worker.start()
