@@ -24,8 +24,14 @@ chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 # The peers get an environment of their own, with this checkout installed beside them.
+# A comparison with an earlier commit runs none of them.
+ifeq ($(findstring --against,$(ARGS)),)
 bench: $(BENCH_VENV)/.installed
 	$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
+else
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+endif
 
 lint: install
 	$(BIN)/ruff check

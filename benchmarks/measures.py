@@ -28,8 +28,8 @@ async def drain(
 ) -> Figures:
     """From the workers' start until every job of a backlog is durably finished."""
     async with opened(queue, dsn) as db, contextlib.AsyncExitStack() as stack:
-        for _ in range(jobs // BULK):
-            await queue.submit_many(payloads(BULK))
+        for submitted in range(0, jobs, BULK):
+            await queue.submit_many(payloads(min(BULK, jobs - submitted)))
         await db.execute(SQL["settle"])
         if round_trip:
             dsn = (await stack.enter_async_context(Proxy(dsn, latency=round_trip))).dsn

@@ -1,0 +1,84 @@
+"""What is measured, by group and name."""
+
+from collections.abc import Awaitable
+from functools import partial
+
+from benchmarks.measures import Figures, drain, idle, pick_up, submits
+from benchmarks.queues import Absurd, PgQueuer, Queue, RunnerQ
+from benchmarks.rig import SQL, opened
+from benchmarks.tracing import bare_span_microseconds
+
+Case = partial[Awaitable[Figures]]
+JOBS = 50_000
+CLUTTERED = "drain, 50 types among 3,000,000 other rows"
+CLUTTER = "the other rows"
+
+
+async def traced(dsn: str, jobs: int, sampling: str) -> Figures:
+    figures = await drain(dsn, RunnerQ(plugins=("otel",), tracing=sampling), jobs)
+    return figures | {"bare_span_us": bare_span_microseconds(sampling)}
+
+
+async def clutter(dsn: str, jobs: int) -> Figures:
+    async with opened(RunnerQ(), dsn) as db:
+        await db.execute(SQL["clutter"], jobs)
+        await db.execute(SQL["vacuum"])  # or autovacuum would do it beside the first round
+    return {}
+
+
+def draining(queue: Queue, jobs: int = JOBS, **how: float) -> Case:
+    return partial(drain, queue=queue, jobs=jobs, **how)
+
+
+GROUPS: dict[str, dict[str, Case]] = {
+    "drain": {
+        "drain, 1,000 slots": draining(RunnerQ()),
+        "drain, PgQueuer": draining(PgQueuer()),
+        "drain, prometheus and fleet": draining(RunnerQ(plugins=("prometheus", "fleet"))),
+        "drain, 100 slots": draining(RunnerQ(slots=100), 30_000),
+        "drain, PgQueuer held to 100": draining(PgQueuer(batch_size=50, slots=100), 30_000),
+    },
+    "workflows": {
+        "workflows": draining(RunnerQ(steps=True), 10_000),
+        "workflows, Absurd": draining(Absurd(steps=True), 1000),
+    },
+    "submit": {
+        "submit": partial(submits, queue=RunnerQ()),
+        "submit, PgQueuer": partial(submits, queue=PgQueuer()),
+        "submit, Absurd": partial(submits, queue=Absurd()),
+    },
+    "latency": {
+        "pick-up": partial(pick_up, queue=RunnerQ()),
+        "pick-up, PgQueuer": partial(pick_up, queue=PgQueuer()),
+    },
+    "tracing": {
+        "drain, otel off": draining(RunnerQ(), 20_000),
+        "drain, otel unsampled": partial(traced, jobs=20_000, sampling="unsampled"),
+        "drain, otel sampled": partial(traced, jobs=20_000, sampling="sampled"),
+    },
+    "size": {
+        "drain, 1,000 slots": draining(RunnerQ()),
+        CLUTTERED: draining(RunnerQ(types=50)),
+        "drain, 500,000": draining(RunnerQ(), 10 * JOBS),
+    },
+    "spread": {
+        "drain, 2 processes": draining(RunnerQ(), processes=2),
+        "drain, 4 processes": draining(RunnerQ(), processes=4),
+        "drain, 1,000 slots, +2 ms": draining(RunnerQ(), round_trip=0.002),
+        "drain, 100 slots, +2 ms": draining(RunnerQ(slots=100), 20_000, round_trip=0.002),
+    },
+    "idle": {"idle": partial(idle, queue=RunnerQ())},
+}
+CASES = {name: case for group in GROUPS.values() for name, case in group.items()}
+CASES[CLUTTER] = partial(clutter, jobs=1_000_000)
+
+
+def is_a_peers(name: str) -> bool:
+    return isinstance(CASES[name].keywords.get("queue"), PgQueuer | Absurd)
+
+
+async def run(name: str, dsn: str, scale: float) -> Figures:
+    case = CASES[name]
+    if jobs := case.keywords.get("jobs"):
+        return await case(dsn, jobs=max(1, round(jobs * scale)))
+    return await case(dsn)
