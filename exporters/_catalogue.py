@@ -115,6 +115,7 @@ CLAIM_LAG = _histogram("runnerq_claim_lag_seconds", "How long after it was due a
 STEP_DURATION = _histogram("runnerq_step_duration_seconds", "How long a checkpointed step took.")
 
 RUNNING = _worker_gauge("runnerq_activities_running", "Runs that hold a slot.", TYPE)
+HUNG = _worker_gauge("runnerq_activities_hung", "Runs that hold a slot and will not stop.", TYPE)
 CAPACITY = _worker_gauge("runnerq_worker_capacity", "Slots, free or held.")
 WORKERS = _worker_gauge("runnerq_workers_active", "Workers that have started and not stopped.")
 DRAINING = _worker_gauge("runnerq_workers_draining", "Workers that are shutting down.")

@@ -88,6 +88,7 @@ class Ledger(Generic[H]):
         running: Counter[Labels] = Counter(
             {(name, type): 0 for name, queue in queues.items() for type in queue.served.copy()}
         )
+        hung = running.copy()
         for snapshot in snapshots:
             info, state = snapshot.info, snapshot.state
             if info.queue in queues:
@@ -95,7 +96,8 @@ class Ledger(Generic[H]):
                 gauges[metrics.WORKERS][info.queue,] += 1
                 gauges[metrics.DRAINING][info.queue,] += state.draining
                 running.update((info.queue, run.type) for run in state.running)
-        return gauges | {metrics.RUNNING: dict(running)}
+                hung.update((info.queue, run.type) for run in state.running if run.hung)
+        return gauges | {metrics.RUNNING: dict(running), metrics.HUNG: dict(hung)}
 
     async def _read(self, storage: "PostgresStorage", queue: _Queue, interval: float) -> None:
         while True:

@@ -19,6 +19,8 @@ _LEVELS: dict[type[events.Event], int] = {
     events.StepFailed: logging.WARNING,
     events.ClaimLost: logging.WARNING,
     events.RunAborted: logging.WARNING,
+    events.RunHung: logging.ERROR,
+    events.WorkerFailed: logging.ERROR,
     events.ActivityFailed: logging.ERROR,
     events.ActivityDeadLetter: logging.ERROR,
     **dict.fromkeys(_ERRORS, logging.ERROR),

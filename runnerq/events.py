@@ -40,6 +40,7 @@ __all__ = [
     "RunAborted",
     "RunEnded",
     "RunEvent",
+    "RunHung",
     "SignalReceived",
     "StepCompleted",
     "StepFailed",
@@ -47,6 +48,7 @@ __all__ = [
     "WorkerDraining",
     "WorkerError",
     "WorkerEvent",
+    "WorkerFailed",
     "WorkerStarted",
     "WorkerStopped",
 ]
@@ -220,7 +222,7 @@ class ActivityRedriven(ActivityEvent):
 
 @_event
 class ActivityRescheduled(ActivityEvent):
-    """An operator changed when it is due."""
+    """An operator changed when it is due, or a worker put off one that is suspected of crashes."""
 
     due_at: datetime
 
@@ -275,6 +277,11 @@ class WorkerError(WorkerEvent):
 
 
 @_event
+class WorkerFailed(WorkerError):  # noqa: N818 - an event, and no exception
+    """One of the worker's own loops died of a bug, so the worker is stopping."""
+
+
+@_event
 class HeartbeatFailed(WorkerEvent):
     """The leases could not be renewed."""
 
@@ -308,6 +315,13 @@ class ClaimLost(RunEvent):
 @_event
 class RunAborted(RunEvent):
     """The run's signal aborted."""
+
+    reason: AbortReason
+
+
+@_event
+class RunHung(RunEvent):
+    """The run is still going a whole `lease` after its abort. It keeps its slot."""
 
     reason: AbortReason
 

@@ -9,6 +9,9 @@ from uuid import UUID
 from runnerq.data.frozen import FrozenStrings
 from runnerq.data.records import Record
 
+# The most slots of one worker that one activity may hold: a run that hangs, and its retry.
+MOST_RUNS_OF_ONE = 2
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExecutorInfo(Record):
@@ -26,20 +29,22 @@ class ExecutorInfo(Record):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunningActivity(Record):
-    """A run that holds a slot."""
+    """A run that holds a slot. One that is `hung` was told to stop a whole lease ago."""
 
     id: UUID
     type: str
     attempt: int
     started_at: datetime
+    hung: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExecutorState(Record):
-    """What the worker is doing."""
+    """What the worker is doing. `failure` says which of its own loops has died, if one has."""
 
     running: tuple[RunningActivity, ...]
     draining: bool
+    failure: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,12 +83,15 @@ class Snapshot(Record):
                 type=run["type"],
                 attempt=run["attempt"],
                 started_at=datetime.fromisoformat(run["started_at"]),
+                hung=run.get("hung", False),
             )
             for run in state["running"]
         )
         return cls(
             info=ExecutorInfo(**info),
-            state=ExecutorState(running=running, draining=state["draining"]),
+            state=ExecutorState(
+                running=running, draining=state["draining"], failure=state.get("failure")
+            ),
             counters=ExecutorCounters(**_known(ExecutorCounters, plain["counters"])),
         )
 

@@ -5,7 +5,12 @@ from typing import Any
 from uuid import UUID
 
 from runnerq import events as ev
-from runnerq.data.snapshots import ExecutorCounters, ExecutorState, RunningActivity
+from runnerq.data.snapshots import (
+    MOST_RUNS_OF_ONE,
+    ExecutorCounters,
+    ExecutorState,
+    RunningActivity,
+)
 from runnerq.observing.bus import Bus
 
 
@@ -17,10 +22,16 @@ class Tally:
         self._draining = False
         # By start, because an activity can be claimed again while its old run is still alive.
         self._running: dict[tuple[UUID, int], ev.ActivityStarted] = {}
+        # Of those, the ones that were told to stop, and whether each has hung.
+        self._aborted: dict[tuple[UUID, int], bool] = {}
+        self._failure: str | None = None
         self._counts: dict[str, Any] = ExecutorCounters().to_dict()
         bus.subscribe(ev.WorkerStarted, self._worker_started)
         bus.subscribe(ev.WorkerDraining, self._worker_draining)
         bus.subscribe(ev.ActivityStarted, self._started)
+        bus.subscribe(ev.WorkerFailed, self._worker_failed, takes_errors=False)
+        bus.subscribe(ev.RunAborted, self._overstaying)
+        bus.subscribe(ev.RunHung, self._overstaying)
         bus.subscribe(ev.RunEnded, self._ended)
         bus.subscribe(ev.AttemptFailed, self._attempt_failed)
         self._count(bus, ev.ActivityCompleted, "succeeded")
@@ -34,10 +45,11 @@ class Tally:
                 type=start.activity_type,
                 attempt=start.attempt,
                 started_at=start.at,
+                hung=self._aborted.get((start.activity_id, start.seq), False),
             )
             for start in list(self._running.values())  # a copy, for callers in other threads
         )
-        return ExecutorState(running=running, draining=self._draining)
+        return ExecutorState(running=running, draining=self._draining, failure=self._failure)
 
     def counters(self) -> ExecutorCounters:
         return ExecutorCounters(**self._counts)
@@ -54,13 +66,26 @@ class Tally:
     def _worker_draining(self, _event: ev.WorkerDraining) -> None:
         self._draining = True
 
+    def _worker_failed(self, event: ev.WorkerFailed) -> None:
+        self._failure = self._failure or f"{event.operation} died of {type(event.error).__name__}"
+
     def _started(self, event: ev.ActivityStarted) -> None:
-        self._running[event.activity_id, event.seq] = event
+        if not (self._aborted and self._is_refused(event.activity_id)):
+            self._running[event.activity_id, event.seq] = event
         self._counts["claimed"] += 1
         self._counts["last_claim_lag_ms"] = event.claim_lag * 1000
 
+    def _is_refused(self, id: UUID) -> bool:
+        """Such a claim is handed straight back, and never has a run."""
+        return sum(each == id for each, _seq in self._aborted) >= MOST_RUNS_OF_ONE
+
+    def _overstaying(self, event: ev.RunAborted | ev.RunHung) -> None:
+        self._aborted[event.activity_id, event.started_seq] = isinstance(event, ev.RunHung)
+
     def _ended(self, event: ev.RunEnded) -> None:
-        del self._running[event.activity_id, event.started_seq]
+        self._running.pop((event.activity_id, event.started_seq), None)
+        if self._aborted:
+            self._aborted.pop((event.activity_id, event.started_seq), None)
 
     def _attempt_failed(self, event: ev.AttemptFailed) -> None:
         if event.cause == "lease_expired":

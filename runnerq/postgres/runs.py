@@ -70,6 +70,10 @@ class ForRuns(Role):
         ids, tokens, _ = columns(spared, 3)
         return (await self._calls.write("reap", write, most, ids, tokens)).events
 
+    async def release(self, write: Write, spared: Sequence[Beat]) -> Sequence[ActivityEvent]:
+        ids, tokens, _ = columns(spared, 3)
+        return (await self._calls.write("release", write, ids, tokens)).events
+
     async def sweep(
         self, completed: float | None, failed: float | None, events: float | None, most: int
     ) -> Swept:

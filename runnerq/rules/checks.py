@@ -1,6 +1,7 @@
 """Checks on settings and arguments. Each returns the clean value, or says what was expected."""
 
 import reprlib
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn, TypeAlias, TypeVar
@@ -19,7 +20,11 @@ _Choice = TypeVar("_Choice", bound=str)
 
 
 def refuse(setting: str, expected: str, value: object) -> NoReturn:
-    raise ConfigurationError(f"{setting} must be {expected}, not {reprlib.repr(value)}") from None
+    try:
+        shown = reprlib.repr(value)
+    except ValueError:  # Python will not print a number of thousands of digits
+        shown = "a number that large"
+    raise ConfigurationError(f"{setting} must be {expected}, not {shown}") from None
 
 
 def seconds(setting: str, value: object, *, positive: bool = False) -> float:
@@ -39,6 +44,13 @@ def count(setting: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= MAX_COUNT:
         refuse(setting, f"a whole number from {least} to {MAX_COUNT}", value)
     return value
+
+
+def finite(setting: str, value: object) -> float:
+    """As a plain int or float, which is sure to go into JSON."""
+    if not isinstance(value, int | float) or not -sys.float_info.max <= value <= sys.float_info.max:
+        refuse(setting, "a finite number", value)
+    return int(value) if isinstance(value, int) else float(value)
 
 
 def rate(value: object) -> tuple[int, float]:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import random
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 Reply = TypeVar("Reply")
@@ -19,21 +19,37 @@ def pauses() -> Iterator[float]:
 
 
 class Tasks:
-    """Background tasks, held strongly and started in a context that belongs to no caller."""
+    """Background tasks, held strongly and started in a context that belongs to no caller.
 
-    def __init__(self) -> None:
+    `on_death` hears of each that raises, or that is cancelled other than by `cancel()`.
+    """
+
+    def __init__(self, on_death: Callable[[BaseException], None] | None = None) -> None:
         self.running: set[asyncio.Task[Any]] = set()
+        self._on_death = on_death
+        self._dismissed: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, Reply]) -> asyncio.Task[Reply]:
         # Not create_task, with which an eager task factory would run it before this returns.
         task = asyncio.Task(work, loop=asyncio.get_running_loop(), context=contextvars.Context())
         self.running.add(task)
-        task.add_done_callback(self.running.discard)
+        task.add_done_callback(self._ended)
         return task
 
     def cancel(self) -> None:
+        self._dismissed |= self.running
         for task in self.running:
             task.cancel()
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self.running.discard(task)
+        if task in self._dismissed:
+            self._dismissed.remove(task)
+        elif self._on_death:
+            try:
+                task.result()
+            except BaseException as error:
+                self._on_death(error)
 
     async def wait(self, timeout: float) -> None:
         """Wait for them to end. It returns on time even if one ignores cancellation."""

@@ -31,7 +31,7 @@ async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) ->
         with contextlib.suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(finish, value, failure)
 
-    threading.Thread(target=work, name=f"runnerq {name}", daemon=True).start()
+    threading.Thread(target=work, name=name, daemon=True).start()
     value, failure = await ended
     if failure is not None:
         raise failure

@@ -138,6 +138,9 @@ class RunStorage(QueueStorage, Protocol):
     ) -> Sequence[ActivityEvent]:
         """Requeue or dead-letter activities whose leases have expired, other than `spared`."""
 
+    async def release(self, write: Write, spared: Sequence[Beat]) -> Sequence[ActivityEvent]:
+        """Hand back all the claims of the write's executor, other than `spared`."""
+
     async def sweep(
         self, completed: float | None, failed: float | None, events: float | None, most: int
     ) -> Swept:

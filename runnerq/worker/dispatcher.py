@@ -8,12 +8,16 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 
+from runnerq.data.failures import Failure
+from runnerq.errors import RunnerQError
 from runnerq.events import RunEnded, quick_maker
-from runnerq.runtime.tasks import Bell, Tasks, pauses
+from runnerq.runtime.tasks import Bell, pauses
 from runnerq.storage.batching import MAX_BATCH_BYTES
 from runnerq.storage.messages import Claim, Exchanged
+from runnerq.worker import endings
 from runnerq.worker.execution import Registration, execute
 from runnerq.worker.run import Run
+from runnerq.worker.stragglers import Stragglers
 from runnerq.worker.workflow.recorder import Recorder
 
 # With several turns in flight, handlers run for one while the database works on another. A third
@@ -24,6 +28,8 @@ MAX_TURN = 500
 PASSES_TO_NEXT_TURN = 6
 # Work that is due but was not to be had is locked by somebody, who will soon be done with it.
 RETRY_SOON = 0.02
+# An outcome that storage refuses this often is taken to be at fault.
+MOST_REFUSALS = 3
 
 _run_ended = quick_maker(RunEnded)
 
@@ -35,7 +41,12 @@ class Dispatcher:
         self, recorder: Recorder, registrations: Mapping[str, Registration], changed: Bell
     ) -> None:
         self.runs: set[Run] = set()
-        self.tasks = Tasks()
+        supervisor = recorder.executor.supervisor
+        self.tasks = supervisor.tasks("dispatch")
+        self.stragglers = Stragglers(recorder.executor, changed)
+        self._guarded_pump = supervisor.guarded("dispatch", self._pump)
+        self._guarded_task_ended = supervisor.guarded("dispatch", self._task_ended)
+        self._guarded_arm_timeouts = supervisor.guarded("dispatch", self._arm_timeouts)
         self._recorder = recorder
         self._executor = recorder.executor
         self._settings = recorder.executor.settings
@@ -62,7 +73,10 @@ class Dispatcher:
 
     @property
     def idle(self) -> bool:
-        return not self.runs and not self._turns
+        """Whether all that is left, if anything, is runs that will not stop."""
+        return not (self._turns or self.stragglers.writes.running) and all(
+            run.hung for run in self.runs
+        )
 
     def stop_claiming(self) -> None:
         self._claiming = False
@@ -74,6 +88,7 @@ class Dispatcher:
         """Write nothing more. What is left is for the reapers, once its leases expire."""
         self._writing = False
         self.tasks.cancel()
+        self.stragglers.writes.cancel()
         self._release([run for run in self.runs if run.task is None])
 
     def _hinted(self, types: Collection[str] | None = None) -> None:
@@ -85,7 +100,7 @@ class Dispatcher:
         # On the next pass of the loop, so that all the runs that end in this one go together.
         if not self._pump_scheduled:
             self._pump_scheduled = True
-            self._loop.call_soon(self._pump)
+            self._loop.call_soon(self._guarded_pump)
 
     def _pump(self) -> None:
         self._pump_scheduled = False
@@ -113,12 +128,20 @@ class Dispatcher:
         sent_at = time.monotonic()
         try:
             reply = await self._exchange(runs, wanted)
-        except Exception as error:
+        except RunnerQError as error:
             self._executor.report("exchange", error)
             self._poll_in(self._settings.poll_interval)
             self._settle_in_halves(runs)
-            self._end_turn(reserved)
+        except Exception:
+            self._release(runs)  # the worker is stopping, and will hand back what it still holds
+        else:
+            await self._digest(runs, reply, wanted, reserved, sent_at)
             return
+        self._end_turn(reserved)
+
+    async def _digest(
+        self, runs: list[Run], reply: Exchanged, wanted: int, reserved: int, sent_at: float
+    ) -> None:
         # One reply at a time, until its quick runs are on their way back. Interleaved, the lanes
         # fall into step: all wait for Python together, and then all for the database.
         async with self._digesting:
@@ -157,20 +180,37 @@ class Dispatcher:
                 self.tasks.start(self._settle_apart(half))
 
     async def _settle_apart(self, runs: list[Run]) -> None:
-        for pause in pauses():
+        for tries, pause in enumerate(pauses(), 1):
             try:
                 reply = await self._exchange(runs, 0, alone=len(runs) == 1)
-            except Exception as error:
+            except RunnerQError as error:
                 if len(runs) > 1:
                     self._settle_in_halves(runs)
                     return
                 self._executor.report("exchange", error)
+                if tries >= MOST_REFUSALS and await self._fail_instead(runs[0], error):
+                    break
                 await asyncio.sleep(pause)
+            except Exception:
+                self._release(runs)
+                break
             else:
                 self._settled(runs, reply)
-                self._changed.ring()
-                self._hinted()
-                return
+                break
+        self._changed.ring()
+        self._hinted()
+
+    async def _fail_instead(self, run: Run, refusal: RunnerQError) -> bool:
+        """If storage refuses this too, it is storage that is at fault, and the outcome stands."""
+        outcome = run.outcome
+        failure = Failure("StorageError", f"its outcome could not be stored: {refusal}")
+        run.end(endings.spent(run.claim, failure))
+        try:
+            self._settled([run], await self._exchange([run], 0, alone=True))
+        except RunnerQError:
+            run.outcome = outcome
+            return False
+        return True
 
     def _settled(self, runs: list[Run], reply: Exchanged) -> None:
         self._executor.bus.publish_all(reply.events)
@@ -193,13 +233,14 @@ class Dispatcher:
 
     def _launch(self, claims: Sequence[Claim], leased_at: float) -> None:
         self._free -= len(claims)
-        launched = []
+        launched, stragglers = [], self.stragglers
         for claim in claims:
             registration = self._registrations[claim.started.activity_type]
-            run = Run(self._executor, claim, leased_at)
+            run = Run(self._executor, claim, leased_at, stragglers.add)
             self.runs.add(run)
             self._executor.bus.publish(claim.started)
-            if self._claiming:
+            refusal = stragglers.refusal(claim) if stragglers.by_activity else None
+            if self._claiming and refusal is None:
                 # Not through the loop's task factory: an eager one would run the handler in here.
                 run.task = asyncio.Task(
                     execute(run, registration, self._recorder),
@@ -207,14 +248,14 @@ class Dispatcher:
                     context=self._context.copy(),
                 )
                 # A callback, because a task cancelled before its first step runs no `finally`.
-                run.task.add_done_callback(self._task_ended, context=self._context)
+                run.task.add_done_callback(self._guarded_task_ended, context=self._context)
                 self._by_task[run.task] = run
                 launched.append(run)
             else:
-                run.end_unstarted()
+                run.end(refusal or endings.RELEASE)
                 self._ended.append(run)
         if launched:
-            self._loop.call_soon(self._arm_timeouts, launched)
+            self._loop.call_soon(self._guarded_arm_timeouts, launched)
 
     def _arm_timeouts(self, runs: list[Run]) -> None:
         """Each run has had its first step by now, and those that ended in it need no timer."""
@@ -231,9 +272,8 @@ class Dispatcher:
             run.timer.cancel()
             run.timer = None
         if run.outcome is None:
-            if not task.cancelled() and (error := task.exception()):
-                self._executor.report("run", error)
-            run.end_unstarted()
+            error = None if task.cancelled() else task.exception()
+            run.end(endings.RELEASE if error is None else endings.raised(run.claim, error))
         if run.lost or not self._writing:
             self._release([run])
             self._may_have_work = True

@@ -1,25 +1,20 @@
 """Calling a handler, and turning what it does into its run's outcome."""
 
 import inspect
-import json
-import random
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from runnerq import events as ev
 from runnerq.activities import signatures
 from runnerq.activities.definition import Activity
 from runnerq.activities.handles import current_run
-from runnerq.data.failures import Failure
-from runnerq.data.records import FailureCause
-from runnerq.rules import retry
 from runnerq.runtime.callables import is_async
 from runnerq.runtime.forks import ChildrenEndHere
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Ending, Outcome
-from runnerq.worker.run import RELEASE, Run
+from runnerq.worker import endings
+from runnerq.worker.run import Run
 from runnerq.worker.workflow.context import ActivityContext
 from runnerq.worker.workflow.recorder import Recorder
 from runnerq.worker.workflow.workflow import Workflow
@@ -79,7 +74,7 @@ async def _call(
 async def _call_in_thread(run: Run, handler: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     run.in_thread = True
     try:
-        value = await in_thread(handler, *arguments, name=run.claim.started.activity_type)
+        value = await in_thread(handler, *arguments, name=run.thread_name)
     finally:
         run.in_thread = False
     if inspect.iscoroutine(value) and run.signal.aborted:
@@ -89,22 +84,9 @@ async def _call_in_thread(run: Run, handler: Callable[..., Any], arguments: tupl
 
 
 def _ending(run: Run, error: BaseException) -> Ending:
-    reason, claim = run.signal.reason, run.claim
-    if reason not in (None, "timeout"):
-        return RELEASE
-    failure = Failure.from_exception(error)
-    cause: FailureCause = "error"
-    if reason == "timeout":
-        message = f"the handler ran past its timeout of {claim.timeout:g} s"
-        # The traceback of the cancellation shows where the handler was stuck.
-        failure, cause = replace(failure, type="TimeoutError", message=message), "timeout"
-    failed = Ending(ev.ActivityFailed, None, failure, cause, json.loads(claim.metadata))
-    if cause == "error" and retry.is_final(error):
-        return failed
-    attempt = claim.started.attempt
-    if claim.max_attempts is not None and attempt >= claim.max_attempts:
-        return failed._replace(event=ev.ActivityDeadLetter)
-    delay = retry.chosen_wait(error)
-    if delay is None:
-        delay = retry.backoff(attempt, claim.retry_delay, claim.max_retry_delay, random.random())
-    return failed._replace(event=ev.ActivityRetrying, delay=delay)
+    if run.signal.reason not in (None, "timeout"):
+        return endings.RELEASE
+    ending = endings.raised(run.claim, error)
+    if run.signal.aborted and ending.failure:
+        return endings.timed_out(run.claim, ending.failure)
+    return ending

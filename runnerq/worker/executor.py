@@ -1,9 +1,12 @@
 """What all the parts of one worker share."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
+from runnerq.errors import RunnerQError
 from runnerq.events import WorkerError
 from runnerq.observing.bus import Bus
 from runnerq.observing.hooks import Observers
@@ -11,6 +14,7 @@ from runnerq.storage.delivery import deliver
 from runnerq.storage.messages import Write
 from runnerq.storage.protocol import Storage
 from runnerq.worker.settings import Settings
+from runnerq.worker.supervision import Supervisor
 
 Reply = TypeVar("Reply")
 
@@ -25,6 +29,7 @@ class Executor:
     bus: Bus
     observers: Observers
     deps: Any
+    supervisor: Supervisor
 
     def report(self, operation: str, error: BaseException) -> None:
         self.bus.publish_error(
@@ -33,10 +38,23 @@ class Executor:
             )
         )
 
-    def deliver(
+    @contextmanager
+    def reporting(self, operation: str) -> Iterator[None]:
+        """Reports a refusal or an outage, and goes on. Anything else is for the supervisor."""
+        try:
+            yield
+        except RunnerQError as error:
+            self.report(operation, error)
+
+    async def deliver(
         self, operation: str, send: Callable[[Write], Awaitable[Reply]], *, alone: bool = False
-    ) -> Awaitable[Reply]:
+    ) -> Reply:
         """Send a write for as long as it takes: it is the write that is retried, not a handler."""
-        return deliver(
-            send, self.id, wait_if_busy=alone, on_error=lambda error: self.report(operation, error)
-        )
+        try:
+            return await deliver(
+                send, self.id, wait_if_busy=alone, on_error=partial(self.report, operation)
+            )
+        except Exception as error:
+            if not isinstance(error, RunnerQError):
+                self.supervisor.died(operation, error)
+            raise

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection, Set
 
+from runnerq.errors import RunnerQError
 from runnerq.events import HeartbeatFailed
 from runnerq.runtime.tasks import Bell
 from runnerq.storage.messages import Beat
@@ -16,8 +17,8 @@ SECOND_LOOKS = 3
 
 
 def is_renewed(run: Run) -> bool:
-    """A handler that ignores its abort is left to lose its lease, so that others may take over."""
-    return not run.lost and (run.outcome is not None or not run.signal.aborted)
+    """One that has timed out is renewed until it ends, or until it is recorded as hung."""
+    return not run.lost and (run.outcome is not None or run.signal.reason != "shutdown")
 
 
 async def keep_leases(executor: Executor, runs: Set[Run]) -> None:
@@ -55,7 +56,7 @@ async def _beat(executor: Executor, runs: list[Run]) -> bool:
     sent_at = time.monotonic()
     try:
         refused, skipped = await executor.storage.heartbeat(beats, executor.settings.lease)
-    except Exception as error:
+    except RunnerQError as error:
         executor.bus.publish_error(
             HeartbeatFailed(executor_id=executor.id, queue=executor.storage.queue, error=error)
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from runnerq import events as ev
@@ -10,7 +11,6 @@ from runnerq.storage.messages import Beat, Claim, Ending, Outcome
 from runnerq.worker.abort import AbortSignal
 from runnerq.worker.executor import Executor
 
-RELEASE = Ending(ev.ActivityReleased, delay=0)
 _RunEvent = TypeVar("_RunEvent", bound=ev.RunEvent)
 
 
@@ -29,25 +29,37 @@ class Run:
     # Whether the claim is known to be gone, so that there is nothing to write or to renew.
     lost = False
     in_thread = False
+    hung = False
 
-    def __init__(self, executor: Executor, claim: Claim, leased_at: float) -> None:
+    def __init__(
+        self, executor: Executor, claim: Claim, leased_at: float, on_abort: Callable[["Run"], None]
+    ) -> None:
         # When the last write that renewed the lease was sent, so no later than it took effect.
         self.leased_at = leased_at
         self.executor = executor
         self.claim = claim
         self.id = claim.started.activity_id
         self.signal = AbortSignal()
+        self._on_abort = on_abort
 
-    def end_unstarted(self) -> None:
-        """Hand back a claim whose handler never began."""
+    @property
+    def thread_name(self) -> str:
+        return f"runnerq {self.claim.started.activity_type} {self.id}"
+
+    def age(self) -> float:
+        return 0.0 if self.began is None else time.monotonic() - self.began
+
+    def end(self, ending: Ending) -> None:
+        """Give it an outcome that is not its handler's."""
         self.handler_ended = True
-        self.outcome = Outcome(self.id, self.claim.token, 0.0, ending=RELEASE)
+        self.outcome = Outcome(self.id, self.claim.token, self.duration, ending=ending)
 
     def abort(self, reason: AbortReason) -> None:
         if self.signal.aborted or self.outcome is not None:
             return
         self.signal._abort(reason)
         self.interrupt()
+        self._on_abort(self)
         self.executor.bus.publish(self.event(ev.RunAborted, reason=reason))
 
     def interrupt(self) -> None:

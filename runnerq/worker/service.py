@@ -3,11 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from runnerq.events import WorkerDraining, WorkerStopped
 from runnerq.runtime.tasks import Bell, Tasks
+from runnerq.storage.messages import Beat
 from runnerq.worker import upkeep
 from runnerq.worker.dispatcher import Dispatcher
 from runnerq.worker.execution import Registration
@@ -17,6 +19,7 @@ from runnerq.worker.workflow.recorder import Recorder
 
 # How the 3 s that stopping may take beyond the grace are shared out, in seconds past the grace.
 RELEASED_BY = 1.2
+HANDED_BACK_BY = 1.8
 OBSERVERS_STOPPED_BY = 2.1
 ALL_DONE_BY = 2.6
 # An observer that hangs is not given the whole of a long grace.
@@ -25,10 +28,14 @@ HOOK_PATIENCE = 3.0
 
 @dataclass(frozen=True, slots=True)
 class StopSummary:
-    """`remaining` counts the runs that were unfinished when the grace ran out."""
+    """`remaining` counts the runs that were unfinished when the grace ran out.
+
+    `error` is what one of the worker's own loops died of, if one did.
+    """
 
     drained: bool
     remaining: int
+    error: BaseException | None = None
 
 
 class Service:
@@ -46,15 +53,20 @@ class Service:
         self._stirred = Bell()
         self._recorder = Recorder(executor)
         self._dispatcher = Dispatcher(self._recorder, registrations, self._stirred)
-        self._draining = Tasks()
+        supervisor, runs = executor.supervisor, self._dispatcher.runs
+        self._handing_back = supervisor.tasks("release")
+        self._draining = supervisor.tasks("drain")
         # Heartbeats outlast the rest, so that a long drain keeps its leases and hears of cancels.
-        self._heartbeats = Tasks()
-        self._heartbeats.start(keep_leases(executor, self._dispatcher.runs))
-        self._upkeep = Tasks()
-        self._upkeep.start(upkeep.reap(executor, self._dispatcher.runs))
-        self._upkeep.start(upkeep.fire_schedules(executor))
+        self._heartbeats = self._start("heartbeat", keep_leases(executor, runs))
+        self._upkeep = [
+            self._start("reap", upkeep.reap(executor, runs)),
+            self._start("schedules", upkeep.fire_schedules(executor)),
+        ]
         if retention := executor.settings.retention:
-            self._upkeep.start(upkeep.sweep(executor, retention))
+            self._upkeep.append(self._start("retention", upkeep.sweep(executor, retention)))
+        # It may be the heartbeats that died, so the drain ends while the leases still hold.
+        settings = executor.settings
+        supervisor.on_death = lambda: self.stop(min(settings.shutdown_grace, settings.lease / 2))
 
     def stop(self, grace: float) -> None:
         first_call = self._grace_ends == math.inf
@@ -62,24 +74,35 @@ class Service:
         self._stirred.ring()
         if first_call:
             self._dispatcher.stop_claiming()
-            self._upkeep.cancel()
+            for loop in self._upkeep:
+                loop.cancel()
             executor = self._executor
             executor.bus.publish(
                 WorkerDraining(executor_id=executor.id, queue=executor.storage.queue)
             )
             self._draining.start(self._drain())
 
+    def _start(self, operation: str, loop: Coroutine[Any, Any, None]) -> Tasks:
+        tasks = self._executor.supervisor.tasks(operation)
+        tasks.start(loop)
+        return tasks
+
     async def _drain(self) -> None:
         executor, dispatcher = self._executor, self._dispatcher
         await self._until(lambda: dispatcher.idle, 0)
         summary = StopSummary(drained=not dispatcher.runs, remaining=len(dispatcher.runs))
         try:
+            dispatcher.stragglers.record_timeouts()
             for run in list(dispatcher.runs):
                 run.abort("shutdown")
             await self._until(lambda: dispatcher.idle, RELEASED_BY)
             self._heartbeats.cancel()
             dispatcher.abandon()
             self._recorder.abandon()
+            if executor.supervisor.error is not None:
+                self._handing_back.start(self._hand_back())
+                await self._finish(self._handing_back, HANDED_BACK_BY)
+                self._handing_back.cancel()
 
             executor.bus.publish(
                 WorkerStopped(
@@ -97,10 +120,20 @@ class Service:
             executor.observers.abandon()
             await self._finish(executor.bus.tasks, ALL_DONE_BY)
             executor.bus.abandon()
-            for cancelled in (self._upkeep, self._heartbeats, dispatcher.tasks):
+            for cancelled in (*self._upkeep, self._heartbeats, dispatcher.tasks):
                 await self._finish(cancelled, ALL_DONE_BY, 0.1)
         finally:
-            self._on_stopped(summary)
+            self._on_stopped(replace(summary, error=executor.supervisor.error))
+
+    async def _hand_back(self) -> None:
+        """A reply that was never understood may have held claims, which only storage knows of."""
+        executor = self._executor
+        alive = [Beat(run.id, run.claim.token) for run in self._dispatcher.runs if not run.outcome]
+        with executor.reporting("release"):
+            events = await executor.deliver(
+                "release", lambda write: executor.storage.release(write, alive), alone=True
+            )
+            executor.bus.publish_all(events)
 
     async def _finish(self, tasks: Tasks, past_grace: float, patience: float = math.inf) -> None:
         if tasks.running:

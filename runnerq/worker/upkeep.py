@@ -7,6 +7,7 @@ from datetime import datetime
 
 from runnerq.activities.ticks import activities_for
 from runnerq.data.records import ScheduleRecord
+from runnerq.errors import RunnerQError
 from runnerq.events import RetentionSwept
 from runnerq.rules.ticks import due_ticks
 from runnerq.runtime.tasks import Bell
@@ -31,7 +32,7 @@ async def reap(executor: Executor, runs: Set[Run]) -> None:
         most = 0 if recovering else settings.reaper_batch_size
         try:
             events = await executor.storage.reap(Write(executor.id), most, spared)
-        except Exception as error:
+        except RunnerQError as error:
             executor.report("reap", error)
             recovering = True
             await asyncio.sleep(settings.reaper_interval)
@@ -49,11 +50,8 @@ async def sweep(executor: Executor, retention: Retention) -> None:
     """Delete what has outlived its retention, one bounded batch after another."""
     ages = (retention.completed or None, retention.failed or None, retention.events or None)
     while any(ages):
-        try:
+        with executor.reporting("retention"):
             swept = await executor.storage.sweep(*ages, retention.batch_size)
-        except Exception as error:
-            executor.report("retention", error)
-        else:
             if any(swept):
                 executor.bus.publish(
                     RetentionSwept(
@@ -72,10 +70,8 @@ async def fire_schedules(executor: Executor) -> None:
     try:
         while True:
             pause = executor.settings.poll_interval
-            try:
+            with executor.reporting("schedules"):
                 pause = min(pause, await _fire_due(executor))
-            except Exception as error:
-                executor.report("schedules", error)
             await bell.wait(pause)
     finally:
         unwatch()

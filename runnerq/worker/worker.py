@@ -27,6 +27,7 @@ from runnerq.worker.execution import Registration
 from runnerq.worker.executor import Executor
 from runnerq.worker.service import Service, StopSummary
 from runnerq.worker.settings import Retention, Settings
+from runnerq.worker.supervision import Supervisor
 
 # How long start() waits for an observer's async hook, which may go on for longer.
 HOOK_PATIENCE = 0.5
@@ -40,7 +41,8 @@ class Worker(Publisher):
         activities: Activities that have handlers. `register` adds more.
         concurrency: The most runs at once. It does not depend on the pool's size.
         activity_types: Claim only these of the registered types.
-        lease: How long a claim outlives its last heartbeat: the delay after a crash.
+        lease: How long a claim outlives its last heartbeat: the delay after a crash. A run that
+            is still going this long after its abort is hung.
         heartbeat: How often leases are renewed and progress is stored.
         reaper_interval: How often to look for expired leases.
         reaper_batch_size: The most expired leases that one statement takes back.
@@ -110,13 +112,15 @@ class Worker(Publisher):
         )
         if hasattr(storage, "executor_started") and hasattr(storage, "executor_stopped"):
             self.observe(storage)
+        id = str(uuid.uuid4())
         self._executor = Executor(
-            id=str(uuid.uuid4()),
+            id=id,
             storage=storage,
             settings=settings,
             bus=self._bus,
             observers=self._observers,
             deps=deps,
+            supervisor=Supervisor(self._bus, id, storage.queue),
         )
         self._service: Service | None = None
         self._closed = _Closed(self._bus)

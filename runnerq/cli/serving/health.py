@@ -37,12 +37,21 @@ class Health:
         return (HTTPStatus.SERVICE_UNAVAILABLE, problem) if problem else (HTTPStatus.OK, "ok")
 
     async def _live(self) -> str | None:
-        """That the loop gets to this is the whole check."""
+        """What only a restart can mend. That the loop gets to this is a check too."""
+        if self.worker is None:
+            return None
+        snapshot = self.worker.snapshot()
+        if snapshot.state.failure:
+            return f"the worker's {snapshot.state.failure}"
+        if sum(run.hung for run in snapshot.state.running) >= snapshot.info.max_concurrency:
+            return "hung runs hold every slot"
         return None
 
     async def _ready(self) -> str | None:
         if self.worker is None:
             return "starting"
+        if problem := await self._live():
+            return problem
         if self.worker.snapshot().state.draining:
             return "draining"
         try:

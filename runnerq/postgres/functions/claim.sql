@@ -105,6 +105,31 @@ BEGIN
     RETURN picked;
 END $$;
 
+-- Starts the locked rows, but for those that have spent over `most_spent` attempts, and counts them.
+-- A place whose row has been started already holds no row.
+CREATE OR REPLACE FUNCTION runnerq.start(
+    w runnerq.write, picked tid[], lease double precision, most_spent integer
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    count integer;
+BEGIN
+    WITH started AS (
+        UPDATE runnerq.activities a SET
+            status = 'running', seq = a.seq + 1, attempt = a.attempts_spent + 1, token = w.id,
+            executor_id = w.executor_id, lease_expires_at = runnerq.after(lease)
+        FROM unnest(picked) place WHERE a.ctid = place AND (a.attempts_spent > most_spent) IS NOT TRUE
+        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
+                  abs(runnerq.seconds_until(a.due_at))
+    )
+    INSERT INTO runnerq.events (
+        activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag,
+        queue, executor_id, write_id, token, at, name)
+    SELECT started.*, w.queue, w.executor_id, w.id, w.id, runnerq.now(), 'activity_started'
+    FROM started;
+    GET DIAGNOSTICS count = ROW_COUNT;
+    RETURN count;
+END $$;
+
 -- Starts up to `wanted` activities under the write's id as their token. If fewer are to be had,
 -- returns the seconds until it is worth asking again, as far as that is known.
 CREATE OR REPLACE FUNCTION runnerq.claim(
@@ -115,6 +140,7 @@ DECLARE
     lanes record;
     rooms integer[];
     picked tid[];
+    started integer;
 BEGIN
     IF '' = ANY (ruled) THEN
         RETURN NULL;
@@ -128,31 +154,26 @@ BEGIN
         GROUP BY h.priority ORDER BY h.priority DESC
     LOOP
         rooms := NULL;
+        started := 0;
         IF lanes.types && ruled THEN
             rooms := ARRAY(
                 SELECT CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, wanted) END
                 FROM unnest(lanes.types) type);
         END IF;
         picked := runnerq.pick(w, lanes.priority, lanes.types, lanes.heads, rooms, wanted);
-        IF rooms IS NOT NULL THEN
-            PERFORM runnerq.spend_rate(w, picked);
+        -- Most claims have only work that has never failed twice, and so need no screening.
+        IF rooms IS NULL THEN
+            started := runnerq.start(w, picked, lease, 1);
+        END IF;
+        IF started < cardinality(picked) THEN
+            picked := runnerq.screen(w, picked);
+            IF rooms IS NOT NULL THEN
+                PERFORM runnerq.spend_rate(w, picked);
+            END IF;
+            started := started + runnerq.start(w, picked, lease, NULL);
         END IF;
 
-        WITH started AS (
-            UPDATE runnerq.activities a SET
-                status = 'running', seq = a.seq + 1, attempt = a.attempts_spent + 1, token = w.id,
-                executor_id = w.executor_id, lease_expires_at = runnerq.after(lease)
-            FROM unnest(picked) place WHERE a.ctid = place
-            RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
-                      abs(runnerq.seconds_until(a.due_at))
-        )
-        INSERT INTO runnerq.events (
-            activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag,
-            queue, executor_id, write_id, token, at, name)
-        SELECT started.*, w.queue, w.executor_id, w.id, w.id, runnerq.now(), 'activity_started'
-        FROM started;
-
-        wanted := wanted - cardinality(picked);
+        wanted := wanted - started;
         IF wanted = 0 THEN
             RETURN NULL;
         END IF;

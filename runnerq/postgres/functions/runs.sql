@@ -30,6 +30,7 @@ BEGIN
         FROM completed
     )
     SELECT coalesce(array_agg(id), '{}') INTO finished FROM completed;
+    DELETE FROM runnerq.waits t WHERE t.activity_id = ANY (finished);
     IF cardinality(finished) = cardinality(ids) THEN
         RETURN finished;
     END IF;
@@ -176,3 +177,25 @@ BEGIN
     RETURN NEXT runnerq.answer(json_build_object('nudged', nudged));
 END $$;
 CALL runnerq.pin_plans('runnerq.reap');
+
+-- Hands back the claims of a worker that has lost track of them, with no attempt spent.
+CREATE OR REPLACE FUNCTION runnerq.release(w runnerq.write, spared uuid[], spared_tokens bigint[])
+RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
+DECLARE
+    own runnerq.activities;
+BEGIN
+    PERFORM runnerq.begin_write(w);
+    FOR own IN
+        SELECT * FROM runnerq.running_activities(w) a
+        WHERE a.executor_id = w.executor_id
+          AND (a.id, a.token) NOT IN (SELECT * FROM unnest(spared, spared_tokens))
+    LOOP
+        PERFORM FROM runnerq.activities a WHERE a.id = own.id AND a.token = own.token
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            PERFORM runnerq.append(w, own.id, 'activity_released', NULL, runnerq.now(), own.token, 0);
+        END IF;
+    END LOOP;
+    RETURN QUERY SELECT * FROM runnerq.written(w, NULL);
+END $$;
+CALL runnerq.pin_plans('runnerq.release');

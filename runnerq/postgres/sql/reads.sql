@@ -35,8 +35,11 @@ SELECT part, name, left(text, $4) AS text, octet_length(text) AS size FROM (
 ) payloads;
 
 -- name: waits
+-- One that failed keeps its rows for a retry, but is not waiting.
 SELECT name, kind, deadline, remaining FROM runnerq.waits
-WHERE queue = $1 AND activity_id = $2 ORDER BY name;
+WHERE queue = $1 AND activity_id = $2
+  AND (SELECT finished_at IS NULL FROM runnerq.activities WHERE id = $2)
+ORDER BY name;
 
 -- name: events
 SELECT name, activity_id, activity_type, seq, attempt, at, executor_id, root_id, parent_id,

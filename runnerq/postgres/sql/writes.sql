@@ -1,4 +1,4 @@
--- The first four parameters of each make its runnerq.write. The functions are in the migrations.
+-- The first four parameters of each make its runnerq.write. The functions are in functions/.
 
 -- name: submit
 SELECT * FROM runnerq.submit(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12);
@@ -20,6 +20,9 @@ SELECT * FROM runnerq.try_waits(ROW($1, $2, $3, $4), $5, $6, $7);
 
 -- name: reap
 SELECT * FROM runnerq.reap(ROW($1, $2, $3, $4), $5, $6, $7);
+
+-- name: release
+SELECT * FROM runnerq.release(ROW($1, $2, $3, $4), $5, $6);
 
 -- name: command
 SELECT * FROM runnerq.command(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Generic, TypeVarTuple, Unpack, overload
@@ -87,9 +86,8 @@ class ActivityContext(Generic[Deps_co]):
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Say how far the run has got. It is stored with the next heartbeat. Safe in threads."""
-        for number in (done, 0 if total is None else total):
-            if not isinstance(number, int | float) or not -math.inf < number < math.inf:
-                checks.refuse("progress", "a finite number", number)
+        done = checks.finite("progress", done)
+        total = None if total is None else checks.finite("progress", total)
         text = None if message is None else storable(str(message), MAX_PROGRESS_MESSAGE)
         self._run.progress = Progress(done, total, text)
 

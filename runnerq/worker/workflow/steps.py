@@ -43,7 +43,9 @@ async def run_step(
             if is_async(function):
                 step = await perform(function)
             else:
-                step = await _in_background(journal, _ThreadedCall(function, name), perform)
+                step = await _in_background(
+                    journal, _ThreadedCall(function, journal.run.thread_name), perform
+                )
     if step.failure:
         raise StepFailedError(name, step.failure)
     return codec.decode(step.result or "null", f"the recorded value of step {name!r}")

@@ -1,0 +1,91 @@
+"""Runs that were told to stop and have not. Nothing can force them, so their harm is bounded."""
+
+import asyncio
+import traceback
+from uuid import UUID
+
+from runnerq.data.failures import MAX_TRACEBACK, Failure, storable
+from runnerq.data.snapshots import MOST_RUNS_OF_ONE
+from runnerq.events import RunHung
+from runnerq.runtime import stacks
+from runnerq.runtime.tasks import Bell
+from runnerq.storage.messages import Claim, Ending, Outcome
+from runnerq.worker import endings
+from runnerq.worker.executor import Executor
+from runnerq.worker.run import Run
+
+
+class Stragglers:
+    """An aborted run has one `lease` to end, and may still return a value. Then it is hung."""
+
+    def __init__(self, executor: Executor, changed: Bell) -> None:
+        self.by_activity: dict[UUID, set[Run]] = {}
+        self.writes = executor.supervisor.tasks("timeout")
+        self._executor = executor
+        self._changed = changed
+        self._hang = executor.supervisor.guarded("timeout", self._declare_hung)
+
+    def add(self, run: Run) -> None:
+        if run.task is None:
+            return
+        self.by_activity.setdefault(run.id, set()).add(run)
+        lease = self._executor.settings.lease
+        timer = asyncio.get_running_loop().call_later(lease, self._hang, run)
+
+        def ended(_task: object) -> None:
+            timer.cancel()
+            self.by_activity[run.id].remove(run)
+            if not self.by_activity[run.id]:
+                del self.by_activity[run.id]
+
+        run.task.add_done_callback(ended)
+
+    def refusal(self, claim: Claim) -> Ending | None:
+        """How to end a claim unrun, if its activity has its share of the slots already."""
+        if len(self.by_activity.get(claim.started.activity_id, ())) < MOST_RUNS_OF_ONE:
+            return None
+        failure = Failure(
+            "TimeoutError",
+            f"{MOST_RUNS_OF_ONE} earlier runs still hang on worker {self._executor.id}, "
+            "so it did not begin another",
+        )
+        pause = max(endings.backoff(claim), self._executor.settings.lease)
+        return endings.spent(claim, failure, "timeout", pause)
+
+    def record_timeouts(self) -> None:
+        """The worker is stopping, and the reaper would put these down to its death."""
+        for runs in self.by_activity.values():
+            for run in runs:
+                self._record_timeout(run)
+
+    def _declare_hung(self, run: Run) -> None:
+        if run.outcome is None:
+            run.hung = True
+            self._executor.bus.publish(run.event(RunHung, reason=run.signal.reason))
+            self._record_timeout(run)
+            self._changed.ring()
+
+    def _record_timeout(self, run: Run) -> None:
+        if run.signal.reason != "timeout" or run.lost or run.outcome or not run.task:
+            return
+        frames = stacks.of_thread(run.thread_name) or stacks.of_task(run.task)
+        summary = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in frames)
+        where = storable("".join(summary.format()), MAX_TRACEBACK)
+        ending = endings.timed_out(
+            run.claim,
+            Failure("", "", f"Traceback (most recent call last):\n{where}"),
+            ", and hangs: it did not stop when it was told to",
+        )
+        run.lose("claim_lost")
+        outcome = Outcome(run.id, run.claim.token, run.age(), None, ending, run.progress)
+        self.writes.start(self._write(outcome)).add_done_callback(lambda _: self._changed.ring())
+
+    async def _write(self, outcome: Outcome) -> None:
+        executor = self._executor
+        with executor.reporting("exchange"):  # if it is refused, the lease expires instead
+            reply = await executor.deliver(
+                "exchange",
+                lambda write: executor.storage.exchange(write, [outcome], (), 0, 0),
+                alone=True,
+            )
+            executor.bus.publish_all(reply.events)
