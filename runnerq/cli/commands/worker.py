@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from runnerq import Retention
 from runnerq.cli.base import Command, shared
@@ -60,15 +61,16 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
     "--log-level",
     click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     "The least that is logged (info, unless the application sets a level).",
+    default="info",
 )
 @_setting("--log-json", bool, "Log lines of JSON, as --json does.", is_flag=True, default=False)
 def worker(
-    found: Any,
+    target: Any,
     plugins: tuple[str, ...],
     default_plugins: bool,
     health_host: str,
     health_port: int | None,
-    log_level: str | None,
+    log_level: str,
     log_json: bool,
     **flags: Any,
 ) -> None:
@@ -89,14 +91,15 @@ def worker(
     }:
         settings["retention"] = Retention(**retention)
 
-    where = shared()
-    log = logs.Log(log_level, as_json=log_json or where.json)
+    ctx, where = click.get_current_context(), shared()
+    level_was_given = ctx.get_parameter_source("log_level") is not ParameterSource.DEFAULT
+    log = logs.Log(log_level if level_was_given else None, as_json=log_json or where.json)
     log.settle()
     supervisor = Supervisor(
-        loading.worker_from(found, lambda: where.connect(**storage_settings), settings),
+        loading.worker_from(target, lambda: where.connect(**storage_settings), settings),
         log=log,
         plugins=[*(DEFAULT_PLUGINS if default_plugins else ()), *plugins],
         grace=settings.get("shutdown_grace"),
         health_address=None if health_port is None else (health_host, health_port),
     )
-    click.get_current_context().exit(supervisor.run())
+    ctx.exit(supervisor.run())

@@ -27,7 +27,7 @@ _EXPECTED = "an activity, a list of activities, or an async context manager that
 
 
 def target_argument(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives a command `found`. The import may set variables, so it comes before any is read."""
+    """Makes `target` what `find` gives. The import may set variables, so it comes first."""
 
     def load(ctx: click.Context, _: click.Parameter, target: str) -> Any:
         if ctx.resilient_parsing:  # the shell is completing a word
@@ -35,7 +35,7 @@ def target_argument(command: Callable[..., Any]) -> Callable[..., Any]:
         logs.before_import()
         return find(target)
 
-    return click.argument("found", metavar="MODULE[:ATTR]", is_eager=True, callback=load)(command)
+    return click.argument("target", metavar="MODULE[:ATTR]", is_eager=True, callback=load)(command)
 
 
 def find(target: str) -> Any:
