@@ -1,0 +1,50 @@
+"""Work that nobody is doing, and events that nobody is reading."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from runnerq import Status
+from runnerq.cli.commands.doctor.findings import Finding
+from runnerq.cli.terminal.text import counted
+
+if TYPE_CHECKING:
+    from runnerq.postgres import PostgresStorage
+
+
+async def workers(storage: PostgresStorage) -> list[Finding]:
+    live = [each.snapshot.info for each in await storage.executors() if each.status == "live"]
+    served = {type for info in live for type in info.activity_types}
+    unserved: Counter[str] = Counter()
+    for stat in await storage.stats(status=[Status.PENDING, Status.SCHEDULED, Status.WAITING]):
+        if stat.type not in served:
+            unserved[stat.type] += stat.depth
+    return [
+        Finding(
+            "workers",
+            "problem",
+            f"no live worker serves {type!r}, which has {depth:,} unfinished: start one, or check "
+            "the type's spelling. Only workers with the `fleet` plugin are seen",
+        )
+        for type, depth in unserved.items()
+    ] or [Finding("workers", "ok", f"{counted(len(live), 'live worker')}, and no unserved work")]
+
+
+async def holds(storage: PostgresStorage) -> list[Finding]:
+    """What someone set up on purpose, and may have forgotten."""
+    paused = [
+        Finding("pauses", "note", f"{repr(limit.type) if limit.type else 'the queue'} is paused")
+        for limit in await storage.limits()
+        if limit.paused
+    ]
+    return paused + [
+        Finding(
+            "subscriptions",
+            "note",
+            f"{each.name!r} has no consumer and is {counted(each.lag, 'event')} behind, "
+            "which retention keeps for it",
+        )
+        for each in await storage.subscriptions()
+        if each.lag and not each.consuming
+    ]
