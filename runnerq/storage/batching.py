@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from runnerq.errors import StorageBusyError, StorageUnavailableError
+from runnerq.errors import RunnerQError, StorageBusyError, StorageUnavailableError
 from runnerq.runtime.tasks import Tasks
 
 Item = TypeVar("Item")
@@ -25,11 +25,17 @@ def _cancel(entries: Iterable[_Entry[Any, Any]]) -> None:
         entry.reply.cancel()
 
 
+def _wrote_nothing(error: Exception) -> bool:
+    """An error that is not the library's own is a bug, which may have struck after the commit."""
+    return isinstance(error, RunnerQError) and not isinstance(error, StorageUnavailableError)
+
+
 class Batcher(Generic[Item, Reply]):
     """Sends whatever is ready as one write, while what comes next gathers behind it.
 
     A batch that is refused is halved, apart from the lanes, until the item at fault is alone. That
-    one is sent with `alone=True`, and only its caller sees its error.
+    one is sent with `alone=True`, and only its caller sees its error. A batch that may have
+    committed is never sent anew, and all of its callers get the error.
     """
 
     def __init__(
@@ -75,13 +81,14 @@ class Batcher(Generic[Item, Reply]):
     async def _deliver(self, batch: list[_Entry[Item, Reply]], *, alone: bool) -> None:
         try:
             replies = await self._send([entry.item for entry in batch], alone)
+            answered = list(zip(batch, replies, strict=True))
         except asyncio.CancelledError:
             _cancel(batch)
             raise
         except Exception as error:
             self._refused(batch, error, alone=alone)
         else:
-            for entry, reply in zip(batch, replies, strict=True):
+            for entry, reply in answered:
                 if not entry.reply.done():
                     entry.reply.set_result(reply)
 
@@ -93,7 +100,7 @@ class Batcher(Generic[Item, Reply]):
         self.tasks.start(self._deliver(batch, alone=len(batch) == 1)).add_done_callback(ended)
 
     def _refused(self, batch: list[_Entry[Item, Reply]], error: Exception, *, alone: bool) -> None:
-        if len(batch) > 1 and not isinstance(error, StorageUnavailableError):
+        if len(batch) > 1 and _wrote_nothing(error):
             for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
                 self._deliver_apart(half)
         elif isinstance(error, StorageBusyError) and not alone:
