@@ -8,7 +8,8 @@ from runnerq.storage.messages import NewActivity
 # The time that a statement is allowed beyond the usual, for each row and each byte that it writes.
 SECONDS_PER_ROW = 0.001
 SECONDS_PER_BYTE = 2e-7
-# For statements whose size only the server knows, such as cancelling a whole tree.
+# For statements whose size only the server knows, such as cancelling a whole tree. They get this
+# time, and more, only for as long as the server says that it is working on them.
 SECONDS_FOR_A_TREE = 60.0
 
 

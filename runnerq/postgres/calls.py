@@ -64,9 +64,17 @@ class Calls:
         self, statement: str, write: Write, *arguments: object, extra_time: float = 0
     ) -> Reply:
         """Call a write function, and hint at what its events mean for other processes."""
-        reply = self._reply(
-            await self.call(statement, write, *arguments, extra_time=extra_time), write
-        )
+        rows = await self.call(statement, write, *arguments, extra_time=extra_time)
+        try:
+            reply = self._reply(rows, write)
+        except Exception as error:
+            # Never a RunnerQError, which would say that nothing was written.
+            raise RuntimeError(
+                f"the write {statement!r} has committed, but its reply cannot be decoded "
+                f"({type(error).__name__}): do not send it again"
+            ) from error
+        if reply.events or reply.claims:
+            self.database.note_work()
         self.hints.send("work", {e.activity_type for e in reply.events if type(e) in _QUEUEING})
         self.hints.send("finished", [e.activity_id for e in reply.events if type(e) in _FINISHING])
         self.hints.send("nudge", reply.answer.get("nudged") or ())

@@ -9,6 +9,7 @@ from runnerq import events as ev
 from runnerq.data.failures import Failure
 from runnerq.data.frozen import FrozenStrings
 from runnerq.data.records import ActivityRecord, Progress, Status
+from runnerq.errors import StorageError
 from runnerq.postgres.link.database import Row
 from runnerq.rules.options import PRIORITIES
 
@@ -74,4 +75,9 @@ def to_activity(row: Row) -> ActivityRecord:
 
 
 def to_json(record: Failure | Progress | None) -> str | None:
-    return None if record is None else json.dumps(record.to_dict())
+    try:
+        return None if record is None else json.dumps(record.to_dict())
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StorageError(
+            f"a {type(record).__name__} cannot be stored as JSON ({type(error).__name__})"
+        ) from None

@@ -62,11 +62,11 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         Args:
             dsn: A URL such as `postgresql://user:password@host/database`.
             queue: Everything that this storage reads or writes is on this queue.
-            pool_size: The most connections for statements. A worker needs few: it batches.
+            pool_size: The most connections for statements. An idle storage keeps one.
             max_payload_bytes: The limit on each input, result, step value and signal, as JSON.
             command_timeout: How long a statement may go unanswered before its link is given up.
-            pgbouncer: Set this if `dsn` is a pooler in transaction mode.
-            listen_dsn: A direct address for LISTEN and subscriptions, which a pooler cannot carry.
+            pgbouncer: Set this if `dsn` is a pooler in transaction mode, or put it in the URL.
+            listen_dsn: For LISTEN and subscriptions: a direct address, or a pooler in session mode.
             listen: False opens no LISTEN connection, and leaves everything to polling.
         """
         queue = checks.name("queue", queue)
@@ -74,7 +74,9 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         checks.count("max_payload_bytes", max_payload_bytes)
         timeout = checks.seconds("command_timeout", command_timeout, positive=True)
         address = Address(dsn, pgbouncer=pgbouncer)
-        direct = Address(listen_dsn) if listen_dsn else None if pgbouncer else address
+        direct = None if address.pgbouncer else address
+        if listen_dsn:  # which may be a pooler in session mode
+            direct = Address(listen_dsn, pgbouncer=True)
 
         database = await Database.open(address, direct, pool_size, timeout)
         try:
@@ -82,7 +84,7 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         except BaseException:
             await database.close()
             raise
-        hints = Hints(database, queue, direct if listen else None)
+        hints = Hints(database, queue, listen=listen and direct is not None)
         return cls(Calls(database, queue, hints), max_payload_bytes)
 
     @property

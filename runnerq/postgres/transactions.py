@@ -7,7 +7,7 @@ from typing import Any
 
 import asyncpg
 
-from runnerq.errors import ConfigurationError, SchemaError
+from runnerq.errors import ConfigurationError, SchemaError, StorageError
 from runnerq.postgres.arguments import activity_columns
 from runnerq.postgres.calls import Reply
 from runnerq.postgres.link.database import Connection
@@ -31,6 +31,11 @@ async def submit_in_transaction(
             "the database of `connection` has no RunnerQ schema: it must be the same database "
             "as the storage's"
         ) from None
+    except asyncpg.DataError as error:
+        if getattr(error, "severity", None):
+            raise
+        # Not the server's: asyncpg could not encode a value, which its message quotes.
+        raise StorageError("PostgreSQL cannot take one of a submit's values") from None
     return Reply([], [], json.loads(answer or "{}"))
 
 

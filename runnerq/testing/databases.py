@@ -5,12 +5,12 @@ import secrets
 from collections.abc import Coroutine, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from runnerq.postgres import PostgresStorage
 from runnerq.postgres.embedded import EmbeddedPostgres
 from runnerq.postgres.link.address import Address
 from runnerq.postgres.link.statements import SQL
+from runnerq.postgres.link.url import Url
 
 # The data is thrown away, so it need not survive the machine.
 _THROWAWAY = {"fsync": "off", "full_page_writes": "off"}
@@ -30,7 +30,7 @@ class Databases:
         if self._template is None:
             dsn = self._cleanup.enter_context(self.empty())
             _run(PostgresStorage.migrate(dsn))
-            self._template = urlsplit(dsn).path[1:]
+            self._template = Url.parse(dsn).path[1:]
         return self._template
 
     def empty(self) -> AbstractContextManager[str]:
@@ -44,9 +44,7 @@ class Databases:
         name = f"runnerq_test_{secrets.token_hex(6)}"
         _run(self._execute(SQL["create_test_database"].format(name=name, template=template)))
         try:
-            url = urlsplit(self.server_dsn)
-            # By hand, because `geturl` drops the // of an address that has no host.
-            yield f"{url.scheme}://{url.netloc}/{name}?{url.query}".removesuffix("?")
+            yield Url.parse(self.server_dsn).of_database(name)
         finally:
             _run(self._execute(SQL["drop_test_database"].format(name=name)))
 

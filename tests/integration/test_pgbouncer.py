@@ -1,4 +1,4 @@
-"""Through a real PgBouncer in transaction mode."""
+"""Through a real PgBouncer in transaction mode unless a test says otherwise."""
 
 import asyncio
 from urllib.parse import urlsplit
@@ -8,6 +8,7 @@ import pytest
 from runnerq import Client, ConfigurationError, StorageError, Worker, activity
 from runnerq.postgres import PostgresStorage
 from tests.cli.conftest import Cli
+from tests.faults.test_slow_statements import SLOW_HISTORY, WAITING, is_zero, load_history
 from tests.support.pgbouncer import PgBouncer
 from tests.support.watching import eventually
 
@@ -93,3 +94,47 @@ async def test_the_command_line_goes_through_it_too(pooled, dsn):
     assert [row["id"] for row in await cli.json("list", RUNNERQ_PGBOUNCER="1")] == [id]
     await cli("cancel", id, "--pgbouncer")
     await cli("doctor", "--pgbouncer", "--listen-dsn", dsn)
+
+
+async def test_a_session_pooler_carries_hints_and_subscriptions(pooled, dsn, client):
+    with PgBouncer(dsn, mode="session") as sessions:
+        async with PostgresStorage.connect(
+            f"{pooled}?pgbouncer=true", listen_dsn=sessions.dsn
+        ) as storage:
+            heard = []
+            storage.watch("work", heard.append)
+            await eventually(lambda: heard)
+            await client.submit(square, 2)
+            await eventually(lambda: {square.name} in heard)
+            batches = storage.subscribe("reader")
+            assert await anext(batches)
+            assert [each.consuming for each in await storage.subscriptions()] == [True]
+            await batches.aclose()
+
+
+async def test_a_transaction_pooler_is_no_listen_address(pooled, caplog):
+    async with PostgresStorage.connect(pooled, pgbouncer=True, listen_dsn=pooled) as storage:
+        storage.watch("work", lambda _types: None)
+        with pytest.raises(ConfigurationError, match="transaction mode"):
+            await anext(storage.subscribe("reader"))
+        await eventually(lambda: "transaction mode" in caplog.text)
+
+
+async def test_an_option_that_the_pooler_lacks_is_named(pooled):
+    with pytest.raises(StorageError, match=r"statement_timeout.*ALTER ROLE"):
+        await PostgresStorage.connect(f"{pooled}?pgbouncer=true&statement_timeout=5s")
+
+
+@pytest.mark.parametrize("pool_size", [1, 3])
+async def test_a_long_statement_finishes(pool_size, dsn):
+    with PgBouncer(dsn, pool_size=pool_size) as bouncer:
+        async with PostgresStorage.connect(bouncer.dsn, pgbouncer=True, command_timeout=0.5) as it:
+            assert await load_history(it, SLOW_HISTORY)
+
+
+async def test_a_statement_that_is_given_up_is_ended(pooled, db):
+    async with PostgresStorage.connect(pooled, pgbouncer=True) as storage:
+        loading = asyncio.create_task(load_history(storage, SLOW_HISTORY.replace("(2)", "(600)")))
+        await eventually(lambda: db.fetchval(WAITING, "PgSleep"))
+        loading.cancel()
+        await eventually(lambda: is_zero(db.fetchval(WAITING, "PgSleep")), 10)

@@ -1,4 +1,4 @@
-"""A real PgBouncer in transaction mode."""
+"""A real PgBouncer in transaction mode unless another is asked for."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ listen_port = {port}
 unix_socket_dir =
 auth_type = {auth_type}
 auth_file = users.txt
-pool_mode = transaction
+pool_mode = {mode}
 default_pool_size = {pool_size}
 max_client_conn = 300
 ; Spreads a client's transactions over the servers, so that reliance on a session shows.
@@ -31,9 +31,10 @@ server_round_robin = 1
 class PgBouncer:
     """Use as `with PgBouncer(dsn) as bouncer`, and connect to `bouncer.dsn`."""
 
-    def __init__(self, dsn, *, pool_size=5):
+    def __init__(self, dsn, *, pool_size=5, mode="transaction"):
         self._upstream = dsn
         self._pool_size = pool_size
+        self._mode = mode
 
     def __enter__(self):
         command = [require("pgbouncer"), "pgbouncer.ini"]
@@ -65,5 +66,6 @@ class PgBouncer:
                 port=port,
                 auth_type="scram-sha-256" if password else "trust",
                 pool_size=self._pool_size,
+                mode=self._mode,
             )
         )

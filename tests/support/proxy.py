@@ -18,11 +18,13 @@ class Proxy:
 
     `latency` is added to each round trip, in seconds, and may be changed at any time.
     `statements` has the SQL of every execution so far: take its length, or clear it.
+    `accepted` counts the links so far.
     """
 
     def __init__(self, dsn, *, latency=0):
         self.latency = latency
         self.statements = []
+        self.accepted = 0
         self._upstream = dsn
         self._links = set()
         self._traps = []
@@ -42,6 +44,10 @@ class Proxy:
         for _, swallowed in self._traps:
             swallowed.cancel()
 
+    @property
+    def open_links(self):
+        return len(self._links)
+
     def freeze(self, *, new_links=True):
         """Let nothing through, not even a close, and tell neither side.
 
@@ -56,6 +62,11 @@ class Proxy:
         self._freezing_new_links = False
         for link in self._links:
             link.flowing.set()
+
+    def trickle(self, pause):
+        """On the open links, pass on one message of a reply in each `pause` seconds."""
+        for link in self._links:
+            link.pause = pause
 
     def cut(self):
         """Close every link, at both ends."""
@@ -83,6 +94,7 @@ class Proxy:
         if self._refusing:
             writer.transport.abort()
             return
+        self.accepted += 1
         link = _Link(self, reader, writer)
         if not self._freezing_new_links:
             link.flowing.set()
@@ -101,6 +113,7 @@ class Proxy:
 class _Link:
     def __init__(self, proxy, reader, writer):
         self.flowing = asyncio.Event()
+        self.pause = 0
         self._proxy = proxy
         self._from_client, self._to_client = reader, writer
         self._prepared = {}
@@ -168,6 +181,8 @@ class _Link:
     async def _pass_replies(self, from_server):
         while True:
             message = await _read_message(from_server)
+            if self.pause:
+                await asyncio.sleep(self.pause)
             if self._swallowed is None:
                 await self._send(self._to_client, message)
             elif message[:1] == READY_FOR_QUERY:

@@ -1,38 +1,30 @@
-"""Where a database is, how to connect to it, and what its errors mean to a user."""
+"""Where a database is, and connecting to the first of its hosts that will do."""
 
 import asyncio
+import random
+import socket
 import ssl
 from collections.abc import Awaitable
-from typing import Any, TypeAlias
-from urllib.parse import unquote, urlsplit
+from typing import Any
+from urllib.parse import urlencode
 
 import asyncpg
 
-from runnerq.errors import (
-    ConfigurationError,
-    SchemaError,
-    StorageBusyError,
-    StorageError,
-    StorageUnavailableError,
-)
+from runnerq.errors import ConfigurationError, StorageError, StorageUnavailableError
+from runnerq.postgres.link.connection import Connection, Link
+from runnerq.postgres.link.meanings import DRIVER_ERRORS, Meanings
+from runnerq.postgres.link.parameters import read_parameters
+from runnerq.postgres.link.tls import DEMANDING_MODES, tls_context
+from runnerq.postgres.link.url import Host
 from runnerq.runtime import forks
 
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+__all__ = ["CONNECT_TIMEOUT", "DRIVER_ERRORS", "SESSION_SETTINGS", "Address", "Connection"]
 
 CONNECT_TIMEOUT = 5.0
 CANCEL_DELAY = 0.05
 
-# All that asyncpg raises for a refused statement, or for a link that broke under it.
-DRIVER_ERRORS = (
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    OSError,
-    EOFError,
-)
-
 # PgBouncer refuses these at start-up.
-_SESSION_SETTINGS = {
+SESSION_SETTINGS = {
     # Locking and then reading needs a new snapshot for each statement.
     "default_transaction_isolation": "read committed",
     # The server holds a write's locks until its reply is sent, which a frozen client can prevent.
@@ -41,130 +33,139 @@ _SESSION_SETTINGS = {
     "lock_timeout": "8s",
 }
 
-_UNREACHABLE = (
-    "cannot reach PostgreSQL at {name} ({text}): "
-    "check that it is running, and the dsn's host and port"
-)
-_LOGIN = (
-    "PostgreSQL at {name} refused the connection ({text}): "
-    "check the dsn's user, password and database"
-)
-_HELD = (
-    "another transaction holds an activity, an idempotency key or a table ({text}): "
-    "look for an open transaction with `runnerq doctor`"
-)
-_POOLER = "{name} seems to be a PgBouncer: connect with pgbouncer=True"
-# By the start of the SQLSTATE. Only an error after which nothing can have committed may be
-# anything but a StorageUnavailableError.
-_MEANINGS: list[tuple[tuple[str, ...], type[StorageError], str]] = [
-    (("08", "57P", "58", "40003"), StorageUnavailableError, _UNREACHABLE),
-    (
-        ("53",),
-        StorageUnavailableError,
-        "PostgreSQL at {name} ran short ({text}): check its disk, memory and max_connections",
-    ),
-    (
-        ("25006",),
-        StorageUnavailableError,
-        "PostgreSQL at {name} is read-only ({text}): point the dsn at the primary",
-    ),
-    (("40", "55P03"), StorageBusyError, _HELD),
-    (
-        ("57014",),
-        StorageBusyError,
-        "PostgreSQL cancelled a statement ({text}): check the role's statement_timeout",
-    ),
-    (("28", "3D"), StorageError, _LOGIN),
-    (("26000", "42P05"), StorageError, _POOLER),
-    (
-        ("3F000", "42P01", "42883"),
-        SchemaError,
-        "RunnerQ's schema is incomplete ({text}): run `runnerq migrate`",
-    ),
-    (
-        ("42501",),
-        StorageError,
-        "the dsn's user lacks a privilege at {name} ({text}): grant it, or connect as the owner",
-    ),
-    # The text of these quotes the value at fault, which may be a payload.
-    (("22",), StorageError, "PostgreSQL cannot take one of a statement's values ({state} {kind})"),
-    (("",), StorageError, "PostgreSQL refused a statement ({state}): {text}"),
-]
-
 
 class Address:
     """A dsn that is never shown with its password."""
 
     def __init__(self, dsn: str, *, pgbouncer: bool = False) -> None:
-        expected = "dsn must be a URL such as postgresql://user:password@host:5432/database"
-        try:
-            url = urlsplit(dsn.strip())
-        except (ValueError, AttributeError, TypeError):
-            raise ConfigurationError(expected) from None
-        # An SQLAlchemy URL names its driver, as in postgresql+asyncpg.
-        if str(url.scheme).partition("+")[0] not in ("postgres", "postgresql"):
-            raise ConfigurationError(expected)
-        if (
-            "@" in url.path + url.query.partition("=")[0] + url.fragment
-            or url.netloc.count("@") > 1
-        ):
-            raise ConfigurationError(f"{expected}; percent-encode any / ? # or @ in the password")
-        self._dsn = "postgresql:" + dsn.strip().partition(":")[2]
-        self._password = unquote(url.password or "")
-        self._pgbouncer = pgbouncer
-        self.name = url.netloc.rpartition("@")[2] + url.path or "the default address"
+        given = self._given = read_parameters(dsn)
+        self.pgbouncer = pgbouncer or given.pgbouncer
+        database = given.login.get("dbname")
+        self.name = ",".join(map(str, given.hosts)) + (f"/{database}" if database else "")
+        self.name = self.name or "the default address"
+        self._meanings = Meanings(self.name, given.login.get("password", ""), self.pgbouncer)
+        self._hosts = list(given.hosts)
+        self._silent: set[Host] = set()
 
     def __repr__(self) -> str:
         return f"Address({self.name!r})"
 
-    async def connect(self) -> Connection:
+    @property
+    def time_to_connect(self) -> float:
+        """What the dsn's hosts and connect_timeout call for, beyond a statement's own time."""
+        if len(self._hosts) == 1 and self._given.connect_timeout is None:
+            return 0
+        return len(self._hosts) * self._timeout
+
+    async def connect(self) -> Link:
         """Open a connection, or explain what stands in the way."""
-        # asyncpg closes an expired statement with no timeout, so none may expire.
-        options: dict[str, Any] = {"max_cached_statement_lifetime": 0}
-        settings = {"application_name": "runnerq"}
-        if self._pgbouncer:
-            options["statement_cache_size"] = 0
-        else:
-            settings |= _SESSION_SETTINGS
+        target = self._given.target
+        failures: dict[Host, StorageError] = {}
+        for kind in ("standby", "any") if target == "prefer-standby" else (target,):
+            tried = self._silent & failures.keys()
+            while host := self._next_host(tried):
+                tried.add(host)
+                try:
+                    return await self.connect_to(host, kind)
+                except DRIVER_ERRORS as error:
+                    failures[host] = failure = self._meanings.of(error, connecting=True)
+                    if isinstance(error, TimeoutError):
+                        await self._pass_over(host)
+                    # As in libpq, a server that refuses the login has the last word.
+                    if isinstance(error, asyncpg.PostgresError) and not isinstance(
+                        failure, StorageUnavailableError
+                    ):
+                        raise failure from None
+        raise _most_telling(failures)
+
+    async def connect_to(self, host: Host, kind: str = "any") -> Link:
+        """Connect to one host. The driver's errors are left unexplained."""
+        options = self._options(host, kind)
         try:
-            return await _cancelled_gently(
-                asyncpg.connect(
-                    self._dsn, timeout=CONNECT_TIMEOUT, server_settings=settings, **options
-                )
-            )
-        except (ssl.SSLCertVerificationError, FileNotFoundError) as error:
-            if isinstance(error, FileNotFoundError) and "ssl" not in self._dsn:
-                raise self.explain(error) from None  # no server's socket is at that path
+            link = await _cancelled_gently(asyncpg.connect(**options))
+        except FileNotFoundError:
+            if options.get("ssl") is False or "sslcert" not in self._given.tls:
+                raise  # no server's socket is at that path
             raise StorageError(
-                f"cannot set up TLS with {self.name} ({error}): check the dsn's ssl options"
+                "cannot find sslcert or sslkey: check the dsn's ssl options"
             ) from None
+        except ssl.SSLError:  # one of which is a ValueError too
+            raise
         except (ValueError, OverflowError, IndexError):
             # The cause is dropped, because asyncpg quotes the part that it could not parse.
             raise ConfigurationError(
-                "the dsn cannot be used: check its port, and its options such as sslmode"
+                "the dsn cannot be used: check its host, and its options such as sslnegotiation"
             ) from None
-        except DRIVER_ERRORS as error:
-            raise self.explain(error) from None
+        self._silent.discard(host)
+        link.host = host
+        return link
+
+    def start_over(self) -> None:
+        """Give the hosts that were passed over their turn again."""
+        self._silent.clear()
 
     def explain(self, error: BaseException) -> StorageError:
-        state: str = getattr(error, "sqlstate", None) or "08"
-        # Only the first line: the details of a server's error can quote a payload.
-        text = str(error).partition("\n")[0] or "no answer in time"
-        # Masking a short password, or one that is also a word in plain view, would give it away.
-        if len(self._password) > 3 and self._password not in self.name:
-            text = text.replace(self._password, "***")
-        kind, message = next((k, m) for states, k, m in _MEANINGS if state.startswith(states))
-        if state == "08P01":  # PgBouncer gives all of its own errors this code
-            if "unsupported startup parameter" in text:
-                kind, message = StorageError, _POOLER
-            elif "authentication failed" in text or "no such" in text:
-                kind, message = StorageError, _LOGIN
-        return kind(
-            message.format(name=self.name, text=text, state=state, kind=type(error).__name__)
-        )
+        return self._meanings.of(error)
+
+    @property
+    def _timeout(self) -> float:
+        return self._given.connect_timeout or CONNECT_TIMEOUT
+
+    def _next_host(self, tried: set[Host]) -> Host | None:
+        left = [host for host in self._hosts if host not in tried]
+        if self._given.shuffled:
+            random.shuffle(left)
+        return min(left, key=self._silent.__contains__, default=None)
+
+    async def _pass_over(self, host: Host) -> None:
+        """Try a silent host last from here on, and give its name's other addresses a turn each."""
+        self._silent.add(host)
+        if host.ip or not host.name or host.name.startswith("/"):
+            return
+        lookup = asyncio.get_running_loop().getaddrinfo(host.name, None, type=socket.SOCK_STREAM)
+        try:
+            found = await asyncio.wait_for(lookup, self._timeout)
+        except OSError:
+            return
+        others = [host._replace(ip=str(each[4][0])) for each in found[1:]]
+        # Addresses found earlier may belong to someone else by now.
+        self._hosts = [
+            each
+            for each in self._hosts
+            if each in self._given.hosts or each._replace(ip="") != host
+        ] + others
+
+    def _options(self, host: Host, kind: str) -> dict[str, Any]:
+        given = self._given
+        passed_on, place = given.login, host.ip or host.name
+        options: dict[str, Any] = {
+            "host": place or None,
+            "port": int(host.port or 5432),
+            "target_session_attrs": kind,
+            "timeout": self._timeout,
+            "connection_class": Link,
+            "server_settings": given.server_settings | ({} if self.pgbouncer else SESSION_SETTINGS),
+            # asyncpg closes an expired statement with no timeout, so none may expire.
+            "max_cached_statement_lifetime": 0,
+        }
+        if self.pgbouncer or not given.prepares:
+            options["statement_cache_size"] = 0
+        if place.startswith("/"):
+            options["ssl"] = False  # as in libpq, a local socket has no use for it
+        elif given.tls.get("sslmode") in DEMANDING_MODES:
+            options["ssl"] = tls_context(given.tls, host.name)
+        else:
+            passed_on = passed_on | {k: v for k, v in given.tls.items() if k != "sslcrldir"}
+        return {"dsn": f"postgresql://?{urlencode(passed_on)}", **options}
 
 
-async def _cancelled_gently(connect: Awaitable[Connection]) -> Connection:
+def _most_telling(failures: dict[Host, StorageError]) -> StorageError:
+    """One that the user must mend comes before one that time may."""
+    ranked = sorted(failures.values(), key=lambda each: isinstance(each, StorageUnavailableError))
+    return type(ranked[0])("; also, ".join(dict.fromkeys(map(str, ranked))))
+
+
+async def _cancelled_gently(connect: Awaitable[Link]) -> Link:
     """Cancelled just as its socket opens, asyncpg makes asyncio log an error: let it get past."""
     connecting = asyncio.ensure_future(connect)
     try:
@@ -176,10 +177,10 @@ async def _cancelled_gently(connect: Awaitable[Connection]) -> Connection:
         finally:
             connecting.cancel()
         raise
-    forks.withhold_socket_of(connecting.result()._transport)  # type: ignore[attr-defined]
+    forks.withhold_socket_of(connecting.result()._transport)
     return connecting.result()
 
 
-def _discard(connecting: "asyncio.Future[Connection]") -> None:
+def _discard(connecting: "asyncio.Future[Link]") -> None:
     if not connecting.cancelled() and not connecting.exception():
         connecting.result().terminate()

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from runnerq.errors import RunnerQError, StorageError
-from runnerq.postgres.link.address import DRIVER_ERRORS, Address, Connection
+from runnerq.postgres.link.address import Connection
 from runnerq.postgres.link.database import Database
 from runnerq.postgres.link.statements import SQL
 from runnerq.runtime.tasks import Bell, Tasks, pauses
@@ -29,10 +29,10 @@ logger = logging.getLogger("runnerq")
 class Hints:
     """Sends this process's hints, and hears the others' on one connection opened when needed."""
 
-    def __init__(self, database: Database, queue: str, listen_at: Address | None) -> None:
+    def __init__(self, database: Database, queue: str, *, listen: bool) -> None:
         self.channel = f"runnerq_{hashlib.blake2b(queue.encode(), digest_size=16).hexdigest()}"
         self._database = database
-        self._listen_at = listen_at
+        self._may_listen = listen
         self._probe_interval = min(PROBE_INTERVAL, database.timeout)
         self._sender_id = secrets.token_hex(6)
         self._listeners: dict[str, dict[object, HintListener]] = defaultdict(dict)
@@ -44,8 +44,8 @@ class Hints:
     def watch(self, topic: Topic, listener: HintListener) -> Callable[[], None]:
         key = object()
         self._listeners[topic][key] = listener
-        if self._listen_at and not self._listening.running:
-            self._listening.start(self._listen(self._listen_at))
+        if self._may_listen and not self._listening.running:
+            self._listening.start(self._listen())
 
         def unwatch() -> None:
             self._listeners[topic].pop(key, None)
@@ -80,7 +80,7 @@ class Hints:
             yield from self.payloads(topic, listed[1::2], sender)
 
     async def close(self) -> None:
-        self._listen_at = None
+        self._may_listen = False
         self._listening.cancel()
         await self._sender.wait(0.5)
         self._sender.cancel()
@@ -113,21 +113,17 @@ class Hints:
         except (ValueError, TypeError):
             logger.debug("ignored a notification that is not a hint")
 
-    async def _listen(self, address: Address) -> None:
+    async def _listen(self) -> None:
         waits, warned = pauses(), False
         while True:
             try:
-                connection = await address.connect()
-                try:
+                async with self._database.session() as connection:
                     await self._start_listening(connection)
                     waits, warned = pauses(), False
                     await self._probe_until_broken(connection)
-                finally:
-                    connection.terminate()
-            except (RunnerQError, *DRIVER_ERRORS) as error:
+            except RunnerQError as error:
                 if not warned:
-                    reason = error if isinstance(error, RunnerQError) else address.explain(error)
-                    logger.warning("polling until LISTEN works again: %r", str(reason))
+                    logger.warning("polling until LISTEN works again: %r", str(error))
                 warned = True
             await asyncio.sleep(next(waits))
 
