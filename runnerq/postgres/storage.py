@@ -55,7 +55,7 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         listen_dsn: str | None = None,
         listen: bool = True,
     ) -> Self:
-        """Open a pool, and check that the database has this version's schema.
+        """Open a pool, and check that the database's schema serves this version.
 
         Await it and `close()` the storage yourself, or use it in `async with`.
 

@@ -73,6 +73,13 @@ async def test_migrate_is_asked_for_and_can_be_repeated(cli, empty_dsn):
     assert "Nothing to do" in (await cli("migrate", "--dsn", empty_dsn)).stdout
 
 
+async def test_migrate_says_when_only_routines_changed(cli, db):
+    await db.execute("UPDATE runnerq.installation SET digest = 'of another build'")
+    assert "runnerq migrate" in (await cli("list", code=1)).stderr
+    assert "Updated the routines" in (await cli("migrate")).stdout
+    await cli("list")
+
+
 async def test_the_printed_script_makes_a_whole_schema(cli, empty_dsn):
     connection = await asyncpg.connect(empty_dsn)
     await connection.execute((await cli("migrate", "--sql", RUNNERQ_DSN=None)).stdout)

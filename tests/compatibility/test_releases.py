@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 
-import asyncpg
 import pytest
 
 from runnerq import Activity, Client, Status, __version__, events, fold
@@ -12,6 +11,7 @@ from runnerq.postgres import PostgresStorage
 from tests.compatibility import surface, workload
 from tests.compatibility.record import RELEASES, is_release
 from tests.support.dumps import dump
+from tests.support.schemas import load_release
 from tests.support.watching import PATIENCE, eventually
 
 every_release = pytest.mark.parametrize(
@@ -40,26 +40,16 @@ def test_no_released_migration_is_edited(release):
     assert surface.migration_hashes()[: len(released)] == released, "add a migration instead"
 
 
-async def load(release, dsn):
-    """As if the release had been running on this cluster, whose transaction ids are past its."""
-    db = await asyncpg.connect(dsn)
-    await db.execute((release / "database.sql").read_text("utf-8"))
-    await db.execute("UPDATE runnerq.subscriptions SET cluster_id = runnerq.cluster_id()")
-    while await db.fetchval("SELECT pg_current_xact_id() <= ANY (SELECT tx FROM runnerq.events)"):
-        pass
-    await db.close()
-
-
 @every_release
 async def test_its_database_migrates_to_the_schema_of_a_fresh_one(release, empty_dsn, dsn):
-    await load(release, empty_dsn)
+    await load_release(release.name, empty_dsn)
     await PostgresStorage.migrate(empty_dsn)
     assert dump(empty_dsn, "--schema-only").split("\n") == dump(dsn, "--schema-only").split("\n")
 
 
 @every_release
 async def test_its_unfinished_work_finishes(release, empty_dsn, start_worker):
-    await load(release, empty_dsn)
+    await load_release(release.name, empty_dsn)
     await PostgresStorage.migrate(empty_dsn)
     async with await PostgresStorage.connect(empty_dsn) as storage:
         client = Client(storage, plugins=[])

@@ -20,6 +20,7 @@ _CONCURRENT = re.compile(
     r"(?P<name>\w+)(?P<rest>(?:--.*\n|'[^']*'|[^;'])*+);",
     re.MULTILINE,
 )
+_ALTERED = re.compile(r"ALTER TABLE\s+runnerq\.(\w+)")
 _STATEMENT_START = re.compile(r"^(?=CREATE |CALL )", re.MULTILINE)
 _ROUTINE = re.compile(r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE) runnerq\.(\w+)")
 _LAST_COMMENTS = re.compile(r"(?:^(?:--.*)?\n)*\Z", re.MULTILINE)
@@ -44,6 +45,10 @@ class Migration:
     def oldest_library(self) -> str | None:
         stated = _OLDEST_LIBRARY.search(self.text)
         return stated[1] if stated else None
+
+    @property
+    def altered_tables(self) -> list[str]:
+        return _ALTERED.findall(self.text)
 
     @property
     def without_indexes(self) -> str:
@@ -86,11 +91,17 @@ class Bundle:
     @functools.cached_property
     def indexes(self) -> dict[str, str | None]:
         """The statement that builds each concurrent index, or None for one that must be gone."""
-        return {
-            statement["name"]: statement[0] if statement["verb"] == "CREATE" else None
-            for migration in self.migrations
-            for statement in _CONCURRENT.finditer(migration.text)
-        }
+        indexes: dict[str, str | None] = {}
+        earlier = ""
+        for migration in self.migrations:
+            for statement in _CONCURRENT.finditer(migration.text):
+                name, builds = statement["name"], statement["verb"] == "CREATE"
+                # A database that has the earlier one would seem to have this one.
+                if builds and (name in indexes or f"INDEX {name} " in earlier):
+                    raise ValueError(f"the index {name} has been declared before: use a new name")
+                indexes[name] = statement[0] if builds else None
+            earlier += migration.text.replace("\n", " ")
+        return indexes
 
     @property
     def routines(self) -> dict[str, str]:

@@ -15,7 +15,9 @@ def whole(bundle: Bundle, after: int) -> str:
 def beside_workers(bundle: Bundle, after: int) -> str:
     """Leaves the concurrent indexes, and dropping retired routines, for after the commit."""
     texts = [migration.without_indexes for migration in bundle.migrations]
-    return _joined(_upgrade(bundle, after, texts))
+    altered = [table for each in bundle.migrations[after:] for table in each.altered_tables]
+    first = [SQL["displace_autovacuum"].format(tables=_names(altered))] if altered else []
+    return _joined([*first, *_upgrade(bundle, after, texts)])
 
 
 def _upgrade(bundle: Bundle, after: int, texts: list[str]) -> Iterator[str]:

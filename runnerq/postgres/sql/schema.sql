@@ -32,6 +32,24 @@ INSERT INTO runnerq.migrations (version) VALUES ({version});
 -- name: record_upgrade
 INSERT INTO runnerq.upgrades (version, oldest_library) VALUES ({version}, {oldest_library});
 
+-- name: displace_autovacuum
+-- It gives way only to a lock that has waited for deadlock_timeout, which is longer than workers
+-- can be kept waiting. They do not queue behind this one.
+DO $$
+DECLARE
+    altered regclass;
+    usual text := current_setting('lock_timeout');
+BEGIN
+    SET LOCAL lock_timeout = '5s';
+    FOR altered IN
+        SELECT oid FROM pg_class
+        WHERE relnamespace = 'runnerq'::regnamespace AND relkind = 'r' AND relname = ANY ({tables})
+    LOOP
+        EXECUTE format('LOCK TABLE %s IN SHARE UPDATE EXCLUSIVE MODE', altered);
+    END LOOP;
+    PERFORM set_config('lock_timeout', usual, true);
+END $$;
+
 -- name: install_routines
 DO $install$
 DECLARE
@@ -137,9 +155,13 @@ SELECT c.relname, i.indisvalid FROM pg_index i JOIN pg_class c ON c.oid = i.inde
 WHERE c.relnamespace = 'runnerq'::regnamespace;
 
 -- name: indexing_under_way
--- A build or a drop holds this lock throughout, and outlives a migrator that is killed. Autovacuum
--- takes it too, but has no user, and gives way.
+-- A build or a drop outlives a migrator that is killed. Its text is shown only to its own role, and
+-- it lets go of its lock just before it commits, so both are looked for. Autovacuum takes that lock
+-- too, but has no user, and gives way.
 SELECT EXISTS (SELECT FROM runnerq.installation WHERE reserved_until > clock_timestamp())
+    OR EXISTS (
+        SELECT FROM pg_stat_activity WHERE datname = current_database() AND state = 'active'
+          AND query ~ '^(CREATE|DROP) INDEX CONCURRENTLY .*runnerq[.]')
     OR EXISTS (
         SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
                                JOIN pg_stat_activity a ON (a.pid, a.datid) = (l.pid, l.database)

@@ -3,16 +3,15 @@
 import asyncio
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
 from runnerq import StorageBusyError, StorageError, activity, events
 from runnerq.postgres import PostgresStorage
-from runnerq.postgres.schema import bundle, migrating
+from runnerq.postgres.schema import migrating
+from tests.support.schemas import CURRENT, later
 from tests.support.watching import Recording, eventually
 
-CURRENT = bundle.current()
 KNOWN = CURRENT.migrations
 # Forked from one interpreter, so that all twenty are ready together and cost one start-up.
 TWENTY_MIGRATORS = """
@@ -36,11 +35,9 @@ ALTER TABLE runnerq.activities ADD COLUMN added integer;
 
 
 @pytest.fixture
-def release(monkeypatch):
+def release(become):
     """Gives the library one more migration."""
-    return lambda script: monkeypatch.setattr(
-        bundle, "current", lambda: replace(CURRENT, migrations=(*KNOWN, bundle.Migration(script)))
-    )
+    return lambda script: become(later(script))
 
 
 async def test_twenty_processes_migrate_an_empty_database_at_once(empty_dsn):
