@@ -13,6 +13,7 @@ from runnerq.errors import NonRetryableError
 logger = logging.getLogger("runnerq")
 
 _NOT_THE_USERS = {"runnerq", *sys.stdlib_module_names} - {"__main__"}
+_MOST_REMEMBERED = 1000
 _Line = tuple[str, int, dict[str, Any]]
 _blocked_caller = contextvars.ContextVar[_Line | None]("blocked_caller", default=None)
 
@@ -26,6 +27,10 @@ def warn_user(message: str) -> None:
     frames = [frame for frame, _line in traceback.walk_stack(sys._getframe())]
     file, line, names = _users_line(frames) or _blocked_caller.get() or _line_of(frames[1])
     registry = names.setdefault("__warningregistry__", {})
+    if (
+        len(registry) > _MOST_REMEMBERED
+    ):  # a message may name a step, and steps have no end of names
+        registry.clear()
     try:
         warnings.warn_explicit(message, UserWarning, file, line, names.get("__name__"), registry)
     except UserWarning:

@@ -161,7 +161,8 @@ def test_an_untyped_tuple_comes_back_as_a_list():
 
 def test_a_time_in_the_hour_that_repeats_keeps_its_instant():
     second_pass = datetime(2030, 10, 27, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/London"))
-    back = round_trip(Order, Order(ORDER.id, second_pass, []))
+    with pytest.warns(UserWarning, match="placed loses its time zone"):
+        back = round_trip(Order, Order(ORDER.id, second_pass, []))
     assert back.placed == datetime(2030, 10, 27, 1, 30, tzinfo=UTC)
 
 
