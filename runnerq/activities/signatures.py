@@ -27,7 +27,8 @@ def takes_input(handler: Callable[..., Any]) -> bool:
     """
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
         raise ConfigurationError(
-            f"the handler {describe(handler)} must be a function, not a generator"
+            f"the handler {describe(handler)} must be a function, not a generator, that takes "
+            "(ctx) or (ctx, input)"
         )
     signatures = _signatures(handler) if callable(handler) else []
     if (first := _parameter(signatures, 0)) and first.name == "self":

@@ -38,6 +38,7 @@ from pydantic import (
 
 from runnerq import SerializationError
 from runnerq.activities.payloads import codec_for
+from runnerq.data.frozen import FrozenStrings
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -156,6 +157,7 @@ KEPT = {
         (datetime, NOON.replace(tzinfo=ZoneInfo("UTC")), NOON),
         (Batch, changed(Batch([]), count=0), AS_IS),
     ],
+    "`ctx.metadata`": [(Any, FrozenStrings({"a": "b"}), {"a": "b"})],
     "NUL in a string": [(Any, ["\0", 2**70, 1e100], AS_IS)],
     "a model's unset field": [(Patch, ADA, AS_IS)],
     "a default that was changed": [(Ticket, appended_to(), AS_IS), (Pet, Dog(), AS_IS)],

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from runnerq.activities.payloads.parts import ABSENT, SCALARS, SEQUENCES, SETS, fields_of, leaves_of
 from runnerq.activities.payloads.traits import Traits
 from runnerq.activities.payloads.unset import untouched_fields
+from runnerq.data.frozen import FrozenStrings
 
 MASKED = "is a secret, of which only the mask would be stored"
 _SECRETS = (Secret, SecretStr, SecretBytes)
@@ -106,7 +107,7 @@ class Comparison:
         if isinstance(sent, Enum):
             return isinstance(sent, str) and type(back) is str
         is_uuid = isinstance(sent, UUID) and type(back) is UUID  # a driver has its own subclass
-        return is_uuid or (kind, type(back)) in ((tuple, list), (int, float))
+        return is_uuid or (kind, type(back)) in ((tuple, list), (int, float), (FrozenStrings, dict))
 
     def _members(self, path: Path, sent: Any, back: Any) -> Iterator[_Pair]:
         twins = {key: key for key in back}
