@@ -60,7 +60,7 @@ async def test_a_snapshot_describes_the_worker_as_it_is_now(client, storage, mak
         "sdk": f"runnerq-python/{runnerq.__version__}",
         "labels": {"region": "eu-west-1"},
     }
-    run = {"id": str(handle.id), "type": "gated", "attempt": 1}
+    run = {"id": str(handle.id), "type": "gated", "attempt": 1, "hung": False}
     assert plain["state"] == {
         "running": [run | {"started_at": started.at.isoformat()}],
         "draining": False,
