@@ -2,12 +2,13 @@
 PYTHON ?= python3
 VENV := .venv
 BENCH_VENV := .venv-bench
+LOWEST_VENV := .venv-lowest
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # Each test process runs its own PostgreSQL, so more than four gain little.
 JOBS ?= $(shell $(BIN)/python -c 'import os; print(min(4, max(2, os.cpu_count() or 2)))')
 
-.PHONY: demo install test test-integration chaos bench lint format
+.PHONY: demo install test test-integration test-lowest chaos bench lint format
 
 demo: $(VENV)/.demo-installed
 	$(BIN)/runnerq demo $(ARGS)
@@ -19,6 +20,11 @@ test: install
 
 test-integration: install
 	$(BIN)/pytest tests/integration $(ARGS)
+
+# The same tests, on the oldest versions that pyproject.toml allows.
+test-lowest: BIN := $(LOWEST_VENV)/bin
+test-lowest: $(LOWEST_VENV)/.installed
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal --ignore tests/integration $(ARGS)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -65,4 +71,11 @@ $(BENCH_VENV)/.installed: pyproject.toml constraints.txt benchmarks/requirements
 	$(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt \
 		-r benchmarks/requirements.txt --editable '.[all]'
+	@touch $@
+
+$(LOWEST_VENV)/.installed: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/python .ci/lowest.py > $(LOWEST_VENV)/constraints.txt
+	$(LOWEST_VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
+		-c $(LOWEST_VENV)/constraints.txt --editable '.[dev]'
 	@touch $@

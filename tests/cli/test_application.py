@@ -144,3 +144,8 @@ async def test_a_variable_that_the_module_removes_is_gone(launch):
 async def test_a_variable_that_comes_too_late_is_named(launch):
     worker = await launch("os.environ['RUNNERQ_QUEUE'] = 'billing'", moment="factory")
     assert "RUNNERQ_QUEUE" in await said(worker, "WARNING.*|serving")
+
+
+async def test_a_switch_can_be_set_to_false(launch):
+    worker = await launch("pass", RUNNERQ_LOG_JSON="false")
+    assert re.match(r"\S+Z INFO", await said(worker, ".*serving"))
