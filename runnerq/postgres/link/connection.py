@@ -13,7 +13,7 @@ from runnerq.postgres.link.url import Host
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 
-class Link(asyncpg.Connection):
+class Link(asyncpg.Connection):  # type: ignore[type-arg, unused-ignore]  # for older stubs
     """A connection that RunnerQ opened."""
 
     host: Host
