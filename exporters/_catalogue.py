@@ -57,7 +57,17 @@ def _queue_gauge(name: str, help: str, labels: Labels = TYPE) -> Metric:
     return Metric(name, "gauge", "database", labels, help)
 
 
-_STEP_KINDS = ("run", "spawn", "sleep", "signal", "result", "wait_all", "wait_any")
+_STEP_KINDS = (
+    "run",
+    "spawn",
+    "sleep",
+    "signal",
+    "result",
+    "wait_all",
+    "wait_any",
+    "race",
+    "gather",
+)
 _ABORT_REASONS = ("timeout", "cancelled", "claim_lost", "shutdown")
 _SUBSCRIPTION = (*QUEUE, "subscription")
 

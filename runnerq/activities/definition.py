@@ -88,6 +88,10 @@ class Activity(Generic[In, Out]):
             signatures.return_type(self.handler) if declared is FROM_HANDLER else declared
         )
 
+    @cached_property
+    def _has_default(self) -> bool:
+        return self._handler is not None and signatures.input_has_default(self._handler)
+
     def _check_types(self) -> tuple[Codec, Codec]:
         return self._input, self._output
 

@@ -12,7 +12,6 @@ from runnerq.errors import ActivityCancelledError, ActivityFailedError
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
 from runnerq.storage.messages import Standing
-from runnerq.storage.protocol import QueueStorage
 
 Out_co = TypeVar("Out_co", covariant=True)
 
@@ -22,8 +21,10 @@ class DurableWaiter(Protocol):
 
     @property
     def run(self) -> object: ...
-    def can_await(self, storage: QueueStorage) -> bool: ...
-    async def await_result(self, id: UUID, timeout: float | None) -> Standing: ...
+    def can_await(self) -> bool: ...
+    async def await_result(
+        self, handle: "ActivityHandle[Any]", timeout: float | None
+    ) -> Standing: ...
 
 
 current_run: ContextVar[DurableWaiter | None] = ContextVar("runnerq.run", default=None)
@@ -43,14 +44,14 @@ class ActivityHandle(Generic[Out_co]):
         self._results = results
 
     async def result(self, timeout: Duration | None = None) -> Out_co:
-        """Wait for the result. Inside a handler this is a durable wait, which may park.
+        """Wait for the result. Awaited in a handler, this is a durable wait, which may park.
 
         Raises `ActivityFailedError` if there will be none, and `TimeoutError` after `timeout`.
         """
         seconds = None if timeout is None else checks.seconds("timeout", timeout)
         run = current_run.get()
-        if run is not None and run.can_await(self._results.storage):
-            return self._value(await run.await_result(self.id, seconds))
+        if run is not None and run.can_await():
+            return self._value(await run.await_result(self, seconds))
         return self._value(await self._results.finished(self.id, seconds))
 
     def _value(self, standing: Standing) -> Out_co:

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.activities.definition import Activity, checked_activity
+from runnerq.activities.payloads import codec_for
 from runnerq.data.ids import new_ids
 from runnerq.errors import ConfigurationError, SerializationError
 from runnerq.observing.hooks import Observers, Submission
@@ -15,6 +16,15 @@ from runnerq.storage.protocol import QueueStorage
 
 MAX_CALL_BYTES = 512 * 1024 * 1024
 _ROW_BYTES = 200
+
+
+class _NoInput:
+    def __repr__(self) -> str:
+        return "<no input>"
+
+
+# Unlike None, this leaves the handler's own default in force.
+NO_INPUT: Any = _NoInput()
 
 
 def input_list(inputs: Iterable[Any]) -> list[Any]:
@@ -67,6 +77,10 @@ def encode(
 ) -> list[NewActivity]:
     codec, name, limit = activity._input, activity.name, storage.max_payload_bytes
     what = f"the input of {name!r}"
+    if inputs and inputs[0] is NO_INPUT:
+        options, inputs = options.without_input, [None]
+        if activity._has_default:
+            codec = codec_for(None)
     unkeyed = options.to_json(depth, None)
     delay, run_at = options.delay or 0.0, options.run_at
     activities: list[NewActivity] = []

@@ -9,7 +9,7 @@ from runnerq.activities.definition import Activity, In, Out, checked_activity, t
 from runnerq.activities.handles import ActivityHandle
 from runnerq.activities.payloads import codec_of
 from runnerq.activities.results import Results
-from runnerq.activities.submission import input_list, prepared
+from runnerq.activities.submission import NO_INPUT, input_list, prepared
 from runnerq.client.commands import Commands
 from runnerq.client.schedules import Schedules
 from runnerq.client.submitting import Submitter
@@ -59,15 +59,15 @@ class Client(Publisher):
     async def submit(
         self,
         activity: Activity[Any, Out],
-        input: Any = None,
+        input: Any = NO_INPUT,
         *,
         connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> ActivityHandle[Out]:
         """Store an activity, and return once it is committed.
 
-        With `connection`, an asyncpg connection or an SQLAlchemy async session or connection, it is
-        stored inside that transaction, and exists only if the transaction commits.
+        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
+        session or connection, it is stored in that transaction, and exists only if that commits.
         """
         with prepared(self.storage, self._observers, activity, [input], options) as (new,):
             if connection is None:

@@ -9,7 +9,7 @@ from typing import Any, Unpack, get_args
 from runnerq.activities.definition import Activity, checked_activity
 from runnerq.activities.handles import ActivityHandle
 from runnerq.activities.results import Results
-from runnerq.activities.submission import encode
+from runnerq.activities.submission import NO_INPUT, encode
 from runnerq.activities.ticks import activities_for
 from runnerq.client.submitting import Submitter
 from runnerq.data.ids import new_ids
@@ -35,7 +35,7 @@ class Schedules:
         self,
         name: str,
         activity: Activity[Any, Any],
-        input: Any = None,
+        input: Any = NO_INPUT,
         *,
         cron: str,
         timezone: str = "UTC",

@@ -16,7 +16,9 @@ OnDuplicate: TypeAlias = Literal[
 AbortReason: TypeAlias = Literal["timeout", "claim_lost", "shutdown", "cancelled"]
 FailureCause: TypeAlias = Literal["error", "timeout", "lease_expired"]
 CatchUp: TypeAlias = Literal["one", "skip", "all"]
-StepKind: TypeAlias = Literal["run", "sleep", "signal", "spawn", "result", "wait_all", "wait_any"]
+StepKind: TypeAlias = Literal[
+    "run", "sleep", "signal", "spawn", "result", "wait_all", "wait_any", "race", "gather"
+]
 
 
 class Status(StrEnum):

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from types import TracebackType
 from typing import Any, TypeVar
 from uuid import UUID
@@ -136,7 +136,8 @@ class _Around:
             try:
                 manager.__exit__(kind, raised, traceback)
             except BaseException as error:
-                if error is not raised:
+                # contextlib assigns to the exception that a hook let pass, which may be frozen.
+                if error is not raised and not (raised and isinstance(error, FrozenInstanceError)):
                     self._failed(method, error)
 
     def _failed(self, method: Hook, error: BaseException) -> None:

@@ -52,7 +52,7 @@ class ForRuns(Role):
         )
         return Exchanged(reply.events, reply.claims, reply.refused, reply.answer["next_due"])
 
-    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str]:
+    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str | None]:
         return {id: data for id, data in await self._calls.fetch("load_inputs", ids)}  # noqa: C416
 
     async def heartbeat(self, beats: Sequence[Beat], lease: float) -> Renewed:

@@ -72,6 +72,7 @@ class ForWorkflows(Role):
                     "step": wait.name,
                     "kind": wait.kind,
                     "seconds": wait.seconds,
+                    "mode": wait.mode,
                     "targets": list(map(str, wait.targets)),
                 }
             )

@@ -45,6 +45,7 @@ class Options:
     metadata: Mapping[str, str] = field(default_factory=dict)
     idempotency_key: str | Callable[[Any], str | None] | None = None
     on_duplicate: OnDuplicate = "return_existing"
+    no_input: bool = False
 
     def overridden(self, given: Mapping[str, Any]) -> "Options":
         if not given:
@@ -71,6 +72,10 @@ class Options:
         return self._plain_json if depth == 0 and key is None else self._json(depth, key)
 
     @cached_property
+    def without_input(self) -> "Options":
+        return replace(self, no_input=True)
+
+    @cached_property
     def _plain_json(self) -> str:
         return self._json(0, None)
 
@@ -86,6 +91,8 @@ class Options:
             "depth": depth,
             "metadata": self.metadata,
         }
+        if self.no_input:
+            fields["no_input"] = True
         return json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
 
 

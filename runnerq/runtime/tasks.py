@@ -9,6 +9,16 @@ from typing import Any, TypeVar
 
 Reply = TypeVar("Reply")
 
+# A value takes a few passes of the loop to cross each gather or task group. Time alone would not
+# allow for that, because a stalled process sees every timer expire at once.
+SETTLING_PASSES = 32
+
+
+async def settle() -> None:
+    """Let every task that is ready run on until it waits for something outside the process."""
+    for _ in range(SETTLING_PASSES):
+        await asyncio.sleep(0)
+
 
 def pauses() -> Iterator[float]:
     """Waits between tries, jittered so that a fleet does not come back in step."""

@@ -144,7 +144,10 @@ class Checkpoint(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """A wait to end if it can be. `seconds` sets its deadline the first time that it is tried."""
+    """A wait to end if it can be. `seconds` sets its deadline the first time that it is tried.
+
+    A `peek` opens it, but only says when it could have ended. A `drop` closes it unrecorded.
+    """
 
     id: UUID
     token: int
@@ -152,6 +155,7 @@ class Wait(NamedTuple):
     kind: StepKind
     seconds: float | None = None
     targets: Sequence[UUID] = ()
+    mode: Literal["end", "peek", "drop"] = "end"
 
 
 class WaitState(NamedTuple):
@@ -160,6 +164,7 @@ class WaitState(NamedTuple):
     over: bool = False
     seconds_left: float | None = None
     missing: UUID | None = None
+    ready_at: float | None = None
 
 
 class Recorded(NamedTuple):

@@ -127,8 +127,8 @@ class RunStorage(QueueStorage, Protocol):
         `types` names each type once.
         """
 
-    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str]:
-        """The inputs of those activities that exist."""
+    async def load_inputs(self, ids: Sequence[UUID]) -> Mapping[UUID, str | None]:
+        """The inputs of those activities that exist. None is for one that was given no input."""
 
     async def heartbeat(self, beats: Sequence[Beat], lease: float) -> Renewed:
         """Renew leases and store progress."""

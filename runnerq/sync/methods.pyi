@@ -8,6 +8,7 @@ from uuid import UUID
 
 from runnerq.activities.definition import Activity, In, Out
 from runnerq.activities.handles import Out_co
+from runnerq.activities.submission import NO_INPUT
 from runnerq.data.records import CatchUp, Priority, ScheduleRecord
 from runnerq.rules.checks import Duration
 from runnerq.rules.options import ActivityOptions
@@ -56,8 +57,8 @@ class ClientMethods:
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
 
-        With `connection`, an asyncpg connection or an SQLAlchemy async session or connection, it is
-        stored inside that transaction, and exists only if the transaction commits.
+        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
+        session or connection, it is stored in that transaction, and exists only if that commits.
         """
     @overload
     def submit(
@@ -65,8 +66,8 @@ class ClientMethods:
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
 
-        With `connection`, an asyncpg connection or an SQLAlchemy async session or connection, it is
-        stored inside that transaction, and exists only if the transaction commits.
+        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
+        session or connection, it is stored in that transaction, and exists only if that commits.
         """
     def submit_many(
         self, activity: Activity[In, Out], inputs: Iterable[In], **options: Unpack[ActivityOptions]
@@ -75,7 +76,7 @@ class ClientMethods:
 
 class HandleMethods(Generic[Out_co]):
     def result(self, timeout: Duration | None = None) -> Out_co:
-        """Wait for the result. Inside a handler this is a durable wait, which may park.
+        """Wait for the result. Awaited in a handler, this is a durable wait, which may park.
 
         Raises `ActivityFailedError` if there will be none, and `TimeoutError` after `timeout`.
         """
@@ -93,7 +94,7 @@ class ScheduleMethods:
         self,
         name: str,
         activity: Activity[Any, Any],
-        input: Any = None,
+        input: Any = NO_INPUT,
         *,
         cron: str,
         timezone: str = "UTC",

@@ -16,8 +16,15 @@ from runnerq.storage.messages import Ending, Outcome
 from runnerq.worker import endings
 from runnerq.worker.run import Run
 from runnerq.worker.workflow.context import ActivityContext
+from runnerq.worker.workflow.plain import Unawaited, noting_calls
 from runnerq.worker.workflow.recorder import Recorder
 from runnerq.worker.workflow.workflow import Workflow
+
+_HELD = (
+    ", with a durable wait open that could not park beside a branch's plain work: "
+    "give that branch steps and waits of its own, under ctx.gather or ctx.race"
+)
+_Context = noting_calls(ActivityContext)
 
 
 class Registration:
@@ -26,6 +33,7 @@ class Registration:
     def __init__(self, activity: Activity[Any, Any], handler: Callable[..., Any]) -> None:
         self.handler = handler
         self.takes_input = signatures.takes_input(handler)
+        self.has_default = signatures.input_has_default(handler)
         self.is_async = is_async(handler)
         self.input, self.output = activity._check_types()
         self.input_label = f"the input of {activity.name!r}"
@@ -37,7 +45,7 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
     began = run.began = time.monotonic()
     workflow = Workflow(run, recorder)
     current_run.set(workflow)
-    ctx: ActivityContext[Any] = ActivityContext(workflow)
+    ctx: ActivityContext[Any] = _Context(workflow)
     observers = run.executor.observers
     result = ending = None
     try:
@@ -49,7 +57,7 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
                 if workflow.opened:
                     await workflow.opened.close()
     except BaseException as error:
-        ending = _ending(run, error)
+        ending = _ending(workflow, error)
     if workflow.opened and workflow.opened.gate.parked_on:
         result, ending = None, Ending(ev.ActivityParked, waits=workflow.opened.gate.parked_on)
     run.duration = time.monotonic() - began
@@ -61,12 +69,16 @@ async def _call(
 ) -> str:
     arguments: tuple[Any, ...] = (ctx,)
     if registration.takes_input:
-        data = run.claim.input or await recorder.load_input(run.id)
-        arguments = (ctx, registration.input.decode(data, registration.input_label))
+        data = run.claim.input
+        if data is None or (registration.has_default and data == "null"):
+            data = await recorder.load_input(run.id)
+        if data is not None or not registration.has_default:
+            arguments = (ctx, registration.input.decode(data or "null", registration.input_label))
     if registration.is_async:
         value = await registration.handler(*arguments)
     else:
-        value = await _call_in_thread(run, registration.handler, arguments)
+        with Unawaited() as calls:
+            value = await _call_in_thread(run, calls.call, (registration.handler, *arguments))
     limit = run.executor.storage.max_payload_bytes
     return registration.output.encode(value, registration.result_label, limit)
 
@@ -83,10 +95,13 @@ async def _call_in_thread(run: Run, handler: Callable[..., Any], arguments: tupl
     return await value if inspect.isawaitable(value) else value
 
 
-def _ending(run: Run, error: BaseException) -> Ending:
-    if run.signal.reason not in (None, "timeout"):
+def _ending(workflow: Workflow, error: BaseException) -> Ending:
+    run, gate = workflow.run, workflow.opened and workflow.opened.gate
+    if run.signal.reason not in (None, "timeout") or (gate and gate.parked_on):
         return endings.RELEASE
     ending = endings.raised(run.claim, error)
     if run.signal.aborted and ending.failure:
-        return endings.timed_out(run.claim, ending.failure)
+        return endings.timed_out(
+            run.claim, ending.failure, _HELD if gate and gate.ever_held else ""
+        )
     return ending

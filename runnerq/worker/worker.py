@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import socket
 import uuid
@@ -191,7 +192,8 @@ class Worker(Publisher):
                         await result
                     accepted.append(observer)
         except BaseException as error:
-            error.add_note(f"raised by {type(observer).__qualname__}.executor_starting")
+            with contextlib.suppress(AttributeError):  # it may be frozen
+                error.add_note(f"raised by {type(observer).__qualname__}.executor_starting")
             await self._give_up_starting(accepted)
             raise
         if self._closed.done():  # stop() did not wait for a slow hook

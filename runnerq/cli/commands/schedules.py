@@ -39,7 +39,12 @@ async def set_schedule(
     async with open_client() as client:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is a remark here
             schedule = await client.schedules.set(
-                name, activity, input, cron=cron, timezone=timezone, catch_up=catch_up
+                name,
+                activity,
+                values.given_input(input),
+                cron=cron,
+                timezone=timezone,
+                catch_up=catch_up,
             )
     _remark_on_steps(schedule)
     state = "is paused" if schedule.paused else f"fires next at {text.stamp(schedule.next_at)}"

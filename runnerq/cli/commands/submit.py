@@ -83,7 +83,7 @@ async def submit(
                 handles = await client.submit_many(activity, inputs)
             output.remark(f"Submitted {counted(len(handles), 'activity', 'activities')}.")
         else:
-            handles = [await client.submit(activity, input)]
+            handles = [await client.submit(activity, values.given_input(input))]
             if not handles[0].created:
                 output.remark("The key is taken: this is the activity that has it.")
             if wait:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 import click
 
+from runnerq.activities.submission import NO_INPUT
 from runnerq.cli.terminal.inputs import parse_json
 from runnerq.data.records import Status
 from runnerq.rules.options import PRIORITIES
@@ -167,3 +168,9 @@ def activity_options(flags: dict[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if value is not None
     }
+
+
+def given_input(parsed: Any) -> Any:
+    """The argument `input`, where leaving it out is not the same as typing `null`."""
+    source = click.get_current_context().get_parameter_source("input")
+    return parsed if source is click.core.ParameterSource.COMMANDLINE else NO_INPUT

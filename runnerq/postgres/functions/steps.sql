@@ -111,10 +111,18 @@ CALL runnerq.pin_plans('runnerq.spawn');
 CREATE OR REPLACE FUNCTION runnerq.inputs_of(on_queue text, ids uuid[]) RETURNS TABLE (id uuid, data json)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT i.activity_id, i.data FROM runnerq.inputs i
-                 WHERE i.queue = on_queue AND i.activity_id = ANY (ids);
+    RETURN QUERY SELECT i.id, coalesce(i.data, 'null') FROM runnerq.given_inputs(on_queue, ids) i;
 END $$;
 CALL runnerq.pin_plans('runnerq.inputs_of');
+
+-- `data` is NULL for an activity that was submitted with no input. 0.1.0 calls inputs_of.
+CREATE OR REPLACE FUNCTION runnerq.given_inputs(on_queue text, ids uuid[])
+RETURNS TABLE (id uuid, data json) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT i.activity_id, CASE WHEN i.omitted IS NULL THEN i.data END
+                 FROM runnerq.inputs i WHERE i.queue = on_queue AND i.activity_id = ANY (ids);
+END $$;
+CALL runnerq.pin_plans('runnerq.given_inputs');
 
 CREATE OR REPLACE FUNCTION runnerq.standings(on_queue text, ids uuid[])
 RETURNS TABLE (id uuid, status text, result json, failure json) LANGUAGE plpgsql STABLE AS $$

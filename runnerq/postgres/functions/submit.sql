@@ -84,8 +84,10 @@ BEGIN
             priority text, max_attempts integer, depth integer, timeout double precision,
             retry_delay double precision, max_retry_delay double precision, metadata json)
     ), stored_inputs AS (
-        INSERT INTO runnerq.inputs (activity_id, queue, data)
-        SELECT new.id, w.queue, new.input FROM new
+        INSERT INTO runnerq.inputs (activity_id, queue, data, omitted)
+        SELECT new.id, w.queue, new.input,
+               CASE WHEN new.input::text = 'null' THEN (new.settings ->> 'no_input')::boolean END
+        FROM new
     )
     INSERT INTO runnerq.events (
         activity_id, seq, attempt, activity_type, root_id, parent_id,

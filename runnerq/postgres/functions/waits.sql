@@ -140,17 +140,51 @@ BEGIN
         CASE step_kind WHEN 'wait_any' THEN to_json(finished[1]) ELSE 'null' END, error);
 END $$;
 
--- Ends one wait of a locked, running activity if it can, and otherwise keeps it open.
+-- When the signal or the results that a wait needs had come, if they have.
+CREATE OR REPLACE FUNCTION runnerq.answered_at(
+    a runnerq.activities, step text, step_kind text, targets uuid[]
+) RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    IF step_kind = 'signal' THEN
+        RETURN (SELECT s.first_sent_at FROM runnerq.signals s
+                WHERE s.activity_id = a.id AND s.name = step);
+    END IF;
+    RETURN (
+        SELECT CASE WHEN step_kind = 'wait_any' THEN min(at)
+                    WHEN count(at) = count(*) THEN max(at) END
+        FROM unnest(targets) target, coalesce(
+            (SELECT t.finished_at FROM runnerq.activities t WHERE t.id = target),
+            (SELECT a.created_at FROM runnerq.dependencies d
+             WHERE (d.target_id, d.activity_id) = (target, a.id) AND d.status IS NOT NULL)) at);
+END $$;
+
+CREATE OR REPLACE FUNCTION runnerq.close_wait(waiter uuid, step text, targets uuid[]) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM runnerq.waits t WHERE t.activity_id = waiter AND t.name = step;
+    IF targets <> '{}' THEN
+        UPDATE runnerq.dependencies d SET waits = array_remove(d.waits, step)
+        WHERE d.target_id = ANY (targets) AND d.activity_id = waiter AND step = ANY (d.waits);
+    END IF;
+    RETURN '{"over": true}';
+END $$;
+
+-- Ends one wait of a locked, running activity if it can, and otherwise keeps it open. In a race
+-- the `mode` is 'peek' until it is the wait's turn, and 'drop' if it has lost.
 CREATE OR REPLACE FUNCTION runnerq.try_wait(
     w runnerq.write, a runnerq.activities, step text, step_kind text, seconds double precision,
-    targets uuid[]
+    targets uuid[], mode text
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     ends_at timestamptz;
     still_to_come integer := 1;
     missing uuid;
     sent json;
+    ready_at timestamptz;
 BEGIN
+    IF mode = 'drop' THEN
+        RETURN runnerq.close_wait(a.id, step, targets);
+    END IF;
     IF EXISTS (SELECT FROM runnerq.steps s WHERE s.activity_id = a.id AND s.name = step) THEN
         RETURN '{"over": true}';
     END IF;
@@ -158,6 +192,14 @@ BEGIN
     WHERE t.activity_id = a.id AND t.name = step AND t.kind = step_kind;
     IF NOT FOUND THEN
         ends_at := runnerq.after(seconds);
+    END IF;
+
+    IF mode = 'peek' THEN
+        ready_at := least(runnerq.answered_at(a, step, step_kind, targets),
+                          CASE WHEN ends_at <= runnerq.now() THEN ends_at END);
+        IF ready_at IS NOT NULL THEN
+            RETURN json_build_object('ready_at', date_part('epoch', ready_at));
+        END IF;
     END IF;
 
     IF step_kind = 'signal' THEN
@@ -190,15 +232,10 @@ BEGIN
             'message', format('no %s came in time', step_kind)));
     END IF;
 
-    DELETE FROM runnerq.waits t WHERE t.activity_id = a.id AND t.name = step;
-    IF targets <> '{}' THEN
-        UPDATE runnerq.dependencies d SET waits = array_remove(d.waits, step)
-        WHERE d.target_id = ANY (targets) AND d.activity_id = a.id AND step = ANY (d.waits);
-    END IF;
-    RETURN '{"over": true}';
+    RETURN runnerq.close_wait(a.id, step, targets);
 END $$;
 
--- Tries the waits of many runs. Each of `requests` has a step, kind, seconds and targets.
+-- Tries the waits of many runs. Each of `requests` has a step, kind, seconds, targets and mode.
 CREATE OR REPLACE FUNCTION runnerq.try_waits(w runnerq.write, ids uuid[], tokens bigint[], requests json[])
 RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
 DECLARE
@@ -219,6 +256,7 @@ BEGIN
                 FROM runnerq.waits t
                 WHERE t.activity_id = s.id AND t.name = s.body ->> 'step'
                   AND t.kind = s.body ->> 'kind' AND t.remaining > 0
+                  AND s.body ->> 'mode' IS DISTINCT FROM 'drop'
                   AND coalesce(t.deadline, 'infinity') > runnerq.now())
         FROM unnest(ids, requests) s (id, body));
     PERFORM runnerq.lock(w, ARRAY(
@@ -231,12 +269,14 @@ BEGIN
     FOR request IN
         SELECT s.id, s.place, s.state, r.*
         FROM unnest(ids, held, requests, unchanged) s (id, place, body, state),
-             json_to_record(s.body) r (step text, kind text, seconds float8, targets uuid[])
+             json_to_record(s.body)
+                r (step text, kind text, seconds float8, targets uuid[], mode text)
     LOOP
         IF request.place IS NOT NULL AND request.state IS NULL THEN
             SELECT * INTO waiter FROM runnerq.activities a WHERE a.id = request.id;
             request.state := runnerq.try_wait(
-                w, waiter, request.step, request.kind, request.seconds, request.targets);
+                w, waiter, request.step, request.kind, request.seconds, request.targets,
+                request.mode);
         END IF;
         states := array_append(states, coalesce(request.state, '{}'));
     END LOOP;

@@ -1,7 +1,7 @@
 -- What workers and clients read to do their work.
 
 -- name: load_inputs
-SELECT * FROM runnerq.inputs_of($1, $2);
+SELECT * FROM runnerq.given_inputs($1, $2);
 
 -- name: load_standings
 SELECT * FROM runnerq.standings($1, $2);

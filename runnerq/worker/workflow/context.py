@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Generic, TypeVarTuple, Unpack, overload
 from uuid import UUID
@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 from runnerq.activities.definition import Activity, In, Out, _Eventually
 from runnerq.activities.handles import ActivityHandle
 from runnerq.activities.payloads import codec_for
-from runnerq.activities.submission import input_list
+from runnerq.activities.submission import NO_INPUT, input_list
 from runnerq.data.failures import storable
 from runnerq.data.frozen import FrozenStrings
 from runnerq.data.records import Progress
@@ -22,11 +22,14 @@ from runnerq.rules import checks
 from runnerq.rules.checks import Duration
 from runnerq.rules.options import ActivityOptions
 from runnerq.worker.abort import AbortSignal
-from runnerq.worker.workflow import steps, waits
+from runnerq.worker.workflow import groups, results, steps, waits
 from runnerq.worker.workflow.workflow import Workflow
 
 Deps_co = TypeVar("Deps_co", default=Any, covariant=True)
 Value = TypeVar("Value")
+Second = TypeVar("Second")
+Third = TypeVar("Third")
+Fourth = TypeVar("Fourth")
 Arguments = TypeVarTuple("Arguments")
 
 MAX_PROGRESS_MESSAGE = 1000
@@ -163,7 +166,7 @@ class ActivityContext(Generic[Deps_co]):
     async def spawn(
         self,
         activity: Activity[Any, Out],
-        input: Any = None,
+        input: Any = NO_INPUT,
         *,
         step: str,
         **options: Unpack[ActivityOptions],
@@ -187,7 +190,7 @@ class ActivityContext(Generic[Deps_co]):
     async def wait_all(self, handles: Iterable[ActivityHandle[Value]]) -> list[Value]:
         """Wait until all have finished. Returns their results in order, or the first failure."""
         awaited = _handles("wait_all", handles)
-        standings = await waits.all_results(self._workflow.journal, [each.id for each in awaited])
+        standings = await results.all_of(self._workflow.journal, awaited)
         return [each._value(standing) for each, standing in zip(awaited, standings, strict=True)]
 
     async def wait_any(self, handles: Iterable[ActivityHandle[Value]]) -> tuple[int, Value]:
@@ -195,10 +198,49 @@ class ActivityContext(Generic[Deps_co]):
         awaited = _handles("wait_any", handles)
         if not awaited:
             raise WorkflowError("wait_any needs at least one handle, or it would wait for ever")
-        index, standing = await waits.any_result(
-            self._workflow.journal, [each.id for each in awaited]
-        )
+        index, standing = await results.first_of(self._workflow.journal, awaited)
         return index, awaited[index]._value(standing)
+
+    # Typed as a tuple, as asyncio.gather is, so that each value keeps its type when unpacked.
+    @overload
+    async def gather(
+        self, first: Awaitable[Value], second: Awaitable[Second], /
+    ) -> tuple[Value, Second]: ...
+    @overload
+    async def gather(
+        self, first: Awaitable[Value], second: Awaitable[Second], third: Awaitable[Third], /
+    ) -> tuple[Value, Second, Third]: ...
+    @overload
+    async def gather(
+        self,
+        first: Awaitable[Value],
+        second: Awaitable[Second],
+        third: Awaitable[Third],
+        fourth: Awaitable[Fourth],
+        /,
+    ) -> tuple[Value, Second, Third, Fourth]: ...
+    @overload
+    async def gather(self, *branches: Awaitable[Value]) -> list[Value]: ...
+    async def gather(self, *branches: Awaitable[Any]) -> Any:
+        """Run branches side by side, and return a list of their values, in order.
+
+        The run parks when all are in durable waits. The first to raise cancels the others, though a
+        step that has begun goes on to its checkpoint.
+        """
+        return await groups.gather(self._workflow.journal, branches)
+
+    async def race(self, name: str, /, *branches: Awaitable[Value]) -> tuple[int, Value]:
+        """Return the index and value of the first branch to finish, and cancel the others.
+
+        The winner is recorded, and a replay runs it alone. If it raises, so does the race.
+        """
+        journal = self._workflow.journal
+        try:
+            name = journal.use_name(name)
+        except BaseException:
+            groups.discard([name, *branches])
+            raise
+        return await groups.race(journal, name, branches)
 
 
 def _seconds(what: str, duration: Duration) -> float:

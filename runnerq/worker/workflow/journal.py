@@ -1,31 +1,28 @@
 """What one run has recorded and what earlier runs did, with the rules on using it."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import Any
-from uuid import UUID
 
 from runnerq.activities.handles import current_run
 from runnerq.data.records import StepKind
 from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import checks
+from runnerq.runtime.tasks import settle
 from runnerq.runtime.unwinding import Parked
 from runnerq.storage.messages import Checkpoint, History, Step, Wait
 from runnerq.worker.run import Run
+from runnerq.worker.workflow.census import current_step
 from runnerq.worker.workflow.parking import Gate
 from runnerq.worker.workflow.recorder import Recorder
+from runnerq.worker.workflow.strands import Strand, current_strand
+from runnerq.worker.workflow.turns import Turns
 
 # Waits for results are recorded under names that begin with this.
 RESERVED = "$"
 # If a park was raised in a task that the handler does not await, the handler is cancelled after:
 UNWIND_PATIENCE = 5.0
-
-# The run and the step inside which the current code is running.
-current_step: ContextVar[tuple[Run, str] | None] = ContextVar("runnerq.step", default=None)
 
 
 class Journal:
@@ -34,9 +31,13 @@ class Journal:
     def __init__(self, run: Run, recorder: Recorder) -> None:
         self.run = run
         self.recorder = recorder
-        self.gate = Gate(run.signal, self.grace, self._parked)
+        self.gate = Gate(run, recorder.census, self._parked)
         self.history = History({}, {})
-        self.timed_waits: Counter[UUID] = Counter()
+        self.turns = Turns(self._look_again)
+        self.tries: set[asyncio.Future[Any]] = set()
+        self._numbers: Counter[str] = Counter()
+        self._gathers: Counter[str] = Counter()
+        self._owed: dict[Step, asyncio.Future[None] | None] = {}
         self._used: set[str] = set()
         self._stepping: set[asyncio.Task[Any]] = set()
         self._handler_knows_of_park = False
@@ -45,13 +46,11 @@ class Journal:
         self._loading: asyncio.Task[None] | None = None
         self._unwinding: asyncio.TimerHandle | None = None
 
-    def grace(self) -> float:
-        """How long a wait may stay in the process: never so long that the run would time out."""
-        run = self.run
-        grace = run.executor.settings.wait_grace
-        if run.claim.timeout is None or run.began is None:
-            return grace
-        return min(grace, (run.began + run.claim.timeout - time.monotonic()) / 2)
+    @property
+    def strand(self) -> Strand | None:
+        """The branch in which the current code is running."""
+        strand = current_strand.get()
+        return strand if strand and strand.run is self.run else None
 
     def check_open(self) -> None:
         """No durable call begins once the run has parked, been aborted or ended."""
@@ -73,7 +72,7 @@ class Journal:
                     "steps and waits cannot run in another thread's event loop: "
                     "make the handler an async def, and put its blocking code in steps"
                 )
-            self.gate.add_branch(task)
+            self.gate.admit(task)
 
     def check_can_wait(self) -> None:
         self.check_open()
@@ -99,23 +98,50 @@ class Journal:
         self._used.add(name)
         return name
 
-    @contextmanager
-    def performing(self) -> Iterator[None]:
+    def free_names(self, names: Iterable[str]) -> None:
+        self._used.difference_update(names)
+
+    def number(self, key: str, count: int = 1) -> int:
+        """Count calls that have no name of their own. A race makes good those of its losers."""
+        self._numbers[key] += count
+        for racer in strand.racers() if (strand := self.strand) else ():
+            racer.numbered[key] += count
+        return self._numbers[key]
+
+    def next_gather(self) -> str:
+        """Where the gather that is beginning stands in the tree of branches."""
+        self.check_open()
+        place = f"{strand.path if (strand := self.strand) else ''}:{self._enclosing_step() or ''}"
+        self._gathers[place] += 1
+        return f"{place}:{self._gathers[place]}"
+
+    def performing(self) -> "_Performing":
         """The current task is doing a step or a spawn, which the run's end must wait for."""
-        task = asyncio.current_task()
-        assert task is not None
-        outermost = task not in self._stepping
-        self._stepping.add(task)
-        self.gate.enter()
-        try:
-            yield
-        finally:
-            if outermost:
-                self._stepping.remove(task)
-            self.gate.stir()
-            self.gate.leave()
+        return _Performing(self.gate, self._stepping, self.strand)
 
     async def recorded(self, name: str, kind: StepKind) -> Step | None:
+        """What an earlier run recorded. If there is nothing, the caller may go on to do it."""
+        step = await self.replayed(name, kind)
+        if step is None:
+            await self.begin_new_work()
+        return step
+
+    async def begin_new_work(self) -> None:
+        if (strand := self.strand) and not self._enclosing_step():
+            await strand.may_begin()
+            self.check_open()
+        while self._owed:
+            step, sent = next(iter(self._owed.items()))
+            sent = self._owed[step] = sent or self._send(step, None)
+            await self.gate.seen_through(sent)
+            self._owed.pop(step, None)
+            self.check_open()
+
+    def record_before_new_work(self, step: Step) -> None:
+        """For what only matters to a replay if the handler goes on to record something else."""
+        self._owed[step] = None
+
+    async def replayed(self, name: str, kind: StepKind) -> Step | None:
         await self.load()
         step = self.history.steps.get(name)
         if step is not None and step.kind != kind:
@@ -137,12 +163,8 @@ class Journal:
         self.history.steps.update(steps)
         self.history.seen.update(seen)
 
-    async def record(self, step: Step, duration: float) -> None:
-        run = self.run
-        checkpoint = Checkpoint(run.id, run.claim.token, step, duration)
-        await self.gate.seen_through(
-            self.recorder.checkpoints.add((run, checkpoint), len(step.result or ""))
-        )
+    async def record(self, step: Step, duration: float | None) -> None:
+        await self.gate.seen_through(self._send(step, duration))
         self.check_claim()
 
     def check_claim(self) -> None:
@@ -172,6 +194,17 @@ class Journal:
         if self.gate.parked_on:
             raise Parked
 
+    def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
+        run = self.run
+        checkpoint = Checkpoint(run.id, run.claim.token, step, duration)
+        return self.recorder.checkpoints.add((run, checkpoint), len(step.result or ""))
+
+    async def _look_again(self) -> None:
+        self.recorder.ring(self.run.id)
+        await settle()
+        if self.tries:
+            await asyncio.wait(self.tries)
+
     async def _load(self) -> None:
         try:
             await self.read(None)
@@ -194,3 +227,30 @@ class Journal:
     def _unwind(self) -> None:
         if not self._handler_knows_of_park:
             self.run.interrupt()
+
+
+class _Performing:
+    """Not a generator, because contextlib assigns to the exceptions that pass: some are frozen."""
+
+    def __init__(self, gate: Gate, stepping: set[asyncio.Task[Any]], strand: Strand | None) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._gate = gate
+        self._stepping = stepping
+        self._strand = strand
+        self._task = task
+        self._outermost = task not in stepping
+
+    def __enter__(self) -> None:
+        self._stepping.add(self._task)
+        self._gate.enter()
+        if self._strand:
+            self._strand.count_steps(1)
+
+    def __exit__(self, *_error: object) -> None:
+        if self._outermost:
+            self._stepping.remove(self._task)
+        if self._strand:
+            self._strand.count_steps(-1)
+        self._gate.stir()
+        self._gate.leave()

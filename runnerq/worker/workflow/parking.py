@@ -1,65 +1,83 @@
 """When a run may park: some wait has outlasted its grace, and nothing else is under way."""
 
 import asyncio
+import contextvars
+import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from runnerq.runtime.tasks import Bell
-from runnerq.worker.abort import AbortSignal
+from runnerq.runtime.tasks import Bell, settle
+from runnerq.worker.run import Run
+from runnerq.worker.workflow import busyness
+from runnerq.worker.workflow.census import AnyTask, Census
 
 Value = TypeVar("Value")
 
-# A value takes a few passes of the loop to cross each gather or task group. Time alone would not
-# allow for that, because a stalled process sees every timer expire at once.
-SETTLING_PASSES = 32
-SETTLING_SECONDS = 0.01
+# While plain work holds off a park, the run is looked at ever less often.
+FIRST_LOOK = 0.01
+RAREST_LOOK = 0.5
+
+logger = logging.getLogger("runnerq")
 
 
 class Gate:
-    """Counts a run's work in flight, so that no branch is cut off by another's long wait.
+    """Knows a run's work in flight, so that no branch is cut off by another's long wait."""
 
-    What a branch does between two durable calls cannot be seen from here. So a run with branches
-    parks only when no step or wait has begun or ended for a whole grace.
-    """
-
-    def __init__(
-        self, signal: AbortSignal, grace: Callable[[], float], on_park: Callable[[], None]
-    ) -> None:
+    def __init__(self, run: Run, census: Census, on_park: Callable[[], None]) -> None:
         self.parked_on: tuple[str, ...] = ()
         self.working = 0
-        self._signal = signal
-        self._grace = grace
+        # Whether a wait is ready to park, and plain work is in its way.
+        self._held = False
+        # Whether that has gone on for long, which would explain a timeout.
+        self.ever_held = False
+        self._run = run
+        self._census = census
         self._on_park = on_park
         self._patient = 0
         self._idle: Counter[str] = Counter()
-        self._branches: set[asyncio.Task[Any]] = set()
+        self._waiting: set[AnyTask] = set()
+        self._owned: set[AnyTask] = set()
+        self._joining: dict[AnyTask, Collection[AnyTask]] = {}
+        self._visitors: set[AnyTask] = set()
+        self._stirs = 0
         self._stirred_at = 0.0
         self._closed = False
-        self._settling: asyncio.Task[None] | None = None
+        self._watching: asyncio.Task[None] | None = None
         self._quiet = Bell()
 
     @property
     def about_to_park(self) -> bool:
-        return self._settling is not None and self._calm_in() <= 0
+        return self._watching is not None and not self._held
 
-    def add_branch(self, task: asyncio.Task[Any]) -> None:
-        """Note a task, other than the handler's own, that makes durable calls."""
-        if task not in self._branches:
-            self._branches.add(task)
-            task.add_done_callback(self._branch_ended)
+    def grace(self, most: float | None = None) -> float:
+        """How long a wait may stay in the process: never so long that the run would time out."""
+        run = self._run
+        most = run.executor.settings.wait_grace if most is None else most
+        return most if run.claim.timeout is None else min(most, (run.claim.timeout - run.age()) / 2)
+
+    def own(self, task: AnyTask) -> None:
+        """Note a branch of `ctx.gather` or `ctx.race`."""
+        self._owned.add(task)
+        task.add_done_callback(self._owned.remove)
+
+    def admit(self, task: AnyTask) -> None:
+        """Note any other task that makes durable calls."""
+        if task not in self._visitors and task not in self._owned:
+            self._visitors.add(task)
+            task.add_done_callback(self._visitor_ended)
 
     def stir(self) -> None:
         """A step or a wait has begun or ended."""
+        self._stirs += 1
         self._stirred_at = time.monotonic()
-        self._review()
 
     def enter(self) -> None:
         """Count a step, or a write, as under way."""
         self.working += 1
-        self._review()
 
     def leave(self) -> None:
         self.working -= 1
@@ -74,10 +92,32 @@ class Gate:
         return asyncio.shield(work)
 
     @contextmanager
+    def joining(self, branches: Collection[AnyTask]) -> Iterator[None]:
+        """The current task awaits these, and nothing else."""
+        task = _current_task()
+        self._joining[task] = branches
+        try:
+            yield
+        finally:
+            del self._joining[task]
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """The current task is in a durable wait."""
+        self._waiting.add(task := _current_task())
+        self.stir()
+        try:
+            yield
+        finally:
+            self._waiting.remove(task)
+            self._held &= bool(self._waiting)
+            self.stir()
+            self._review()
+
+    @contextmanager
     def patient(self) -> Iterator[None]:
         """A wait that is still within its grace, or is being tried."""
         self._patient += 1
-        self._review()
         try:
             yield
         finally:
@@ -97,7 +137,8 @@ class Gate:
 
     def close(self) -> None:
         self._closed = True
-        self._review()
+        if self._watching:
+            self._watching.cancel()
 
     async def quiet(self) -> None:
         while self.working:
@@ -107,37 +148,79 @@ class Gate:
         _excuse(work)
         self.leave()
 
-    def _branch_ended(self, task: asyncio.Task[Any]) -> None:
-        self._branches.remove(task)
+    def _visitor_ended(self, task: AnyTask) -> None:
+        self._visitors.remove(task)
         if self.parked_on or self._closed:
             _excuse(task)
 
+    def _only_idle_waits(self) -> bool:
+        # A park would hide an abort: a run that timed out would wait instead of being retried.
+        over = self.parked_on or self._closed or self._run.signal.aborted
+        return bool(self._idle) and not (self.working or self._patient or over)
+
     def _review(self) -> None:
-        if self._settling:
-            self._settling.cancel()
-            self._settling = None
-        if not self._idle or self.working or self._patient or self.parked_on or self._closed:
-            return
-        if self._branches:
-            self._settling = asyncio.create_task(self._settle())
-        else:
-            self._park()
+        if self._watching is None and self._only_idle_waits():
+            loop = asyncio.get_running_loop()
+            self._watching = asyncio.Task(self._watch(), loop=loop, context=contextvars.Context())
 
-    def _calm_in(self) -> float:
-        return self._stirred_at + max(self._grace(), SETTLING_SECONDS) - time.monotonic()
+    async def _watch(self) -> None:
+        """Look at the run's tasks until it parks, or until a step or a wait is under way again."""
+        pause = FIRST_LOOK
+        try:
+            while True:
+                stirs = self._stirs
+                left, cuts_off = await self._time_to_park()
+                self._held = left > 0
+                self.ever_held |= left == math.inf and pause == RAREST_LOOK
+                if not self._only_idle_waits():
+                    return
+                if not self._held and stirs == self._stirs:
+                    self._park(cuts_off)
+                    return
+                await asyncio.sleep(min(left, pause))
+                pause = min(pause * 2, RAREST_LOOK)
+        finally:
+            self._watching = None
 
-    async def _settle(self) -> None:
-        await asyncio.sleep(self._calm_in())
-        for _ in range(SETTLING_PASSES):
-            await asyncio.sleep(0)
-        self._settling = None
-        self._park()
+    async def _time_to_park(self) -> tuple[float, bool]:
+        """The seconds until the run may park, and whether that would cut off plain work."""
+        patience, unknown = await self._patience()
+        if unknown and not patience:
+            # One of asyncio's callbacks may be carrying a value from one such task to the next.
+            await settle()
+            patience, _ = await self._patience()
+        if patience == math.inf:
+            return patience, True
+        if not unknown and not patience:
+            return 0, False
+        # What is merely timed, as by asyncio.timeout, cannot be seen, and gets the usual grace.
+        allowed = max(self.grace(), self.grace(patience), FIRST_LOOK)
+        return self._stirred_at + allowed - time.monotonic(), patience > 0
 
-    def _park(self) -> None:
-        # A park would hide the abort: a run that timed out would wait instead of being retried.
-        if not self._signal.aborted:
-            self.parked_on = tuple(self._idle)
-            self._on_park()
+    async def _patience(self) -> tuple[float, bool]:
+        run = self._run
+        tasks = await self._census.tasks_of(run) - {run.task}
+        known = busyness.Known(self._waiting, self._owned, self._joining)
+        handler = None if run.in_thread else run.task
+        return busyness.patience(handler, tasks, known), not tasks <= self._owned
+
+    def _park(self, cuts_off: bool) -> None:
+        if cuts_off:
+            logger.warning(
+                "%r %s is parking beside a task of its own that is not in a durable wait. That "
+                "task goes no further until the wait is over: if it must, make both branches of "
+                "ctx.gather or ctx.race",
+                self._run.claim.started.activity_type,
+                self._run.id,
+            )
+        self.parked_on = tuple(self._idle)
+        self._on_park()
+
+
+def _current_task() -> AnyTask:
+    task = asyncio.current_task()
+    assert task is not None
+    return task
 
 
 def _excuse(ended: asyncio.Future[Any]) -> None:

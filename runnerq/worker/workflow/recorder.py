@@ -1,7 +1,7 @@
 """The storage calls that handlers make in mid-run, batched across all of a worker's runs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 from uuid import UUID
@@ -23,6 +23,7 @@ from runnerq.storage.messages import (
 )
 from runnerq.worker.executor import Executor
 from runnerq.worker.run import Run
+from runnerq.worker.workflow.census import Census
 
 Reply = TypeVar("Reply")
 
@@ -39,6 +40,7 @@ class Recorder:
     def __init__(self, executor: Executor) -> None:
         self.executor = executor
         self.results = Results(executor.storage)
+        self.census = Census()
         self.checkpoints = Batcher(self._checkpoint)
         self.waits = Batcher(self._try_waits)
         self._storage = executor.storage
@@ -56,14 +58,20 @@ class Recorder:
         self.waits.abandon()
         self._inputs.abandon()
 
-    async def load_input(self, id: UUID) -> str:
-        data = await self._inputs.add(id, self._storage.max_payload_bytes // 8)
-        if data is None:
+    async def load_input(self, id: UUID) -> str | None:
+        """None if the submit gave no input."""
+        inputs = await self._inputs.add(id, self._storage.max_payload_bytes // 8)
+        if id not in inputs:
             raise ActivityNotFoundError(id, self._storage.queue)
-        return data
+        return inputs[id]
 
     async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
         return await self._send_alone("replay", lambda _write: self._storage.load_history(id, wait))
+
+    async def exists(self, id: UUID) -> bool:
+        return id in await self._send_alone(
+            "wait", lambda _write: self._storage.load_standings([id])
+        )
 
     def spawn(
         self, run: Run, step: str, children: Sequence[NewActivity]
@@ -134,11 +142,11 @@ class Recorder:
         self._recorded([run for run, _ in batch], reply.events, reply.refused)
         return reply.states
 
-    async def _load_inputs(self, ids: list[UUID], alone: bool) -> list[str | None]:
+    async def _load_inputs(self, ids: list[UUID], alone: bool) -> list[Mapping[UUID, str | None]]:
         inputs = await self.executor.deliver(
             "load_inputs", lambda _write: self._storage.load_inputs(ids), alone=alone
         )
-        return [inputs.get(id) for id in ids]
+        return [inputs] * len(ids)
 
     def _recorded(
         self, runs: list[Run], events: Sequence[ActivityEvent], refused: Refusals

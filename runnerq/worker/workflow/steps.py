@@ -20,7 +20,9 @@ from runnerq.rules import retry
 from runnerq.runtime.callables import is_async
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Step
-from runnerq.worker.workflow.journal import Journal, current_step
+from runnerq.worker.workflow.census import current_step
+from runnerq.worker.workflow.journal import Journal
+from runnerq.worker.workflow.plain import Unawaited
 
 FROM_FUNCTION: Any = object()
 
@@ -80,7 +82,11 @@ class _ThreadedCall:
         self._awaiting: asyncio.Task[Any] | None = None
 
     async def __call__(self, *arguments: Any) -> Any:
-        value = await in_thread(self._function, *arguments, name=self._name)
+        with Unawaited() as calls:
+            value = await in_thread(calls.call, self._function, *arguments, name=self._name)
+            return await self._finish(value)
+
+    async def _finish(self, value: Any) -> Any:
         if not inspect.isawaitable(value):
             return value
         if self._cancelled:

@@ -1,12 +1,12 @@
 """The durable side of one run."""
 
 import asyncio
-from uuid import UUID
+from typing import Any
 
+from runnerq.activities.handles import ActivityHandle
 from runnerq.storage.messages import Standing
-from runnerq.storage.protocol import QueueStorage
 from runnerq.worker.run import Run
-from runnerq.worker.workflow import waits
+from runnerq.worker.workflow import results
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.recorder import Recorder
 
@@ -27,15 +27,14 @@ class Workflow:
             self.opened = Journal(self.run, self._recorder)
         return self.opened
 
-    def can_await(self, storage: QueueStorage) -> bool:
-        """Whether a handle's `result()` can be a durable wait of this run."""
-        run = self.run
+    def can_await(self) -> bool:
+        """Whether a handle's `result()` can be a wait of this run."""
+        task = self.run.task
         return (
-            storage.queue == run.executor.storage.queue
-            and run.task is not None
-            and run.task.get_loop() is asyncio.get_running_loop()
-            and not run.in_thread
+            task is not None
+            and task.get_loop() is asyncio.get_running_loop()
+            and not self.run.in_thread
         )
 
-    async def await_result(self, id: UUID, timeout: float | None) -> Standing:
-        return await waits.result(self.journal, id, timeout)
+    async def await_result(self, handle: ActivityHandle[Any], timeout: float | None) -> Standing:
+        return await results.one(self.journal, handle, timeout)

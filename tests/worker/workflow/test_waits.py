@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from runnerq import ActivityFailedError, SignalTimeoutError, activity, events
-from runnerq.worker.workflow import journal
+from runnerq.worker.workflow import busyness, journal
 from tests.support.watching import eventually, names
 from tests.worker.workflow.conftest import NEVER, assert_histories_fold
 
@@ -187,6 +187,7 @@ async def test_a_swallowed_park_parks_anyway(client, make_worker, then):
 
 async def test_a_handler_that_never_hears_of_its_park_is_unwound(client, serve, monkeypatch):
     monkeypatch.setattr(journal, "UNWIND_PATIENCE", 0.01)
+    monkeypatch.setattr(busyness, "SHORT_PATIENCE", 0.01)
 
     @activity(max_attempts=1)
     async def flow(ctx):
