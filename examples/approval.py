@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from example_database import example_storage
 
-from runnerq import ActivityContext, Client, SignalTimeoutError, Worker, activity, events
+from runnerq import ActivityContext, Client, Worker, activity, events
 
 
 @dataclass
@@ -23,12 +23,21 @@ async def pay(amount: int) -> None:
     print(f"paying {amount}")
 
 
+async def remind_then_give_up(ctx: ActivityContext) -> None:
+    await ctx.sleep("patience", timedelta(days=1))
+    await ctx.run("remind", print, "a refund is still waiting")
+    await ctx.sleep("last chance", timedelta(days=2))
+
+
 @activity
 async def refund(ctx: ActivityContext, amount: int) -> str:
     await ctx.run("ask", ask_for_approval, amount)
-    try:
-        decision = await ctx.wait_for_signal("decision", type=Decision, timeout=timedelta(days=3))
-    except SignalTimeoutError:
+    _, decision = await ctx.race(
+        "verdict",
+        ctx.wait_for_signal("decision", type=Decision),
+        remind_then_give_up(ctx),
+    )
+    if decision is None:
         return "expired"
     if not decision.approved:
         return f"refused by {decision.by}"
