@@ -47,7 +47,7 @@ class Supervisor:
         self._stopping = Tasks()
 
     def run(self) -> int:
-        """Returns the exit code: 0 unless a run had to be left to its lease."""
+        """Returns the exit code: 0 unless a run had to be left behind, or a loop died."""
         with asyncio.Runner(loop_factory=process.new_loop) as runner:
             loop = runner.get_loop()
             serving = loop.create_task(self._serve())
@@ -83,14 +83,14 @@ class Supervisor:
                 info.queue,
                 counted(info.max_concurrency, "slot"),
             )
-            await worker.closed
+            summary = await worker.closed
             if abandoned := worker.snapshot().state.running:
                 logger.error(
                     "%s could not be handed back, and will run again when the lease expires: %s",
                     counted(len(abandoned), "run"),
                     ", ".join(f"{run.type} {run.id}" for run in abandoned[:20]),
                 )
-        return FAILED if abandoned else 0
+        return FAILED if abandoned or summary.error is not None else 0
 
     def _adopt(self, worker: Worker) -> None:
         """Add the command's plugins and grace, except where the application chose its own."""
