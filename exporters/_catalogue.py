@@ -89,6 +89,9 @@ WOKEN = _counter("runnerq_activities_woken_total", "Parked activities whose wait
 CANCELLED = _counter("runnerq_activities_cancelled_total", "Activities cancelled.")
 REDRIVEN = _counter("runnerq_activities_redriven_total", "Activities that an operator retried.")
 SIGNALS = _counter("runnerq_signals_sent_total", "Signals stored, by the receiver's type.")
+TICKS_SKIPPED = _counter(
+    "runnerq_ticks_skipped_total", "Missed ticks of schedules that did not fire."
+)
 LEASES_EXPIRED = _counter("runnerq_leases_expired_total", "Runs that the reaper took back.")
 CLAIMS_LOST = _counter("runnerq_claims_lost_total", "Runs that found their lease taken back.")
 ABORTED = _counter(

@@ -142,6 +142,10 @@ def _checkpointed(counts: TypeCounts[H], event: ev.StepCompleted | ev.StepFailed
         counts.histograms[metrics.STEP_DURATION].observe(event.duration, run.span if run else None)
 
 
+def _skipped(counts: TypeCounts[H], event: ev.TicksSkipped) -> None:
+    counts.totals[metrics.TICKS_SKIPPED] += event.count
+
+
 def _one_more(metric: Metric) -> Callable[[TypeCounts[Any], ev.Event], None]:
     def count(counts: TypeCounts[Any], _event: ev.Event) -> None:
         counts.totals[metric] += 1
@@ -168,4 +172,5 @@ _BY_TYPE: dict[type[ev.Event], Callable[[TypeCounts[Any], Any], None]] = {
     ev.ClaimLost: _one_more(metrics.CLAIMS_LOST),
     ev.RunAborted: _aborted,
     ev.RunEnded: _ended,
+    ev.TicksSkipped: _skipped,
 }

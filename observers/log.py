@@ -19,6 +19,7 @@ _LEVELS: dict[type[events.Event], int] = {
     events.StepFailed: logging.WARNING,
     events.ClaimLost: logging.WARNING,
     events.RunAborted: logging.WARNING,
+    events.TicksSkipped: logging.WARNING,
     events.RunHung: logging.ERROR,
     events.WorkerFailed: logging.ERROR,
     events.ActivityFailed: logging.ERROR,

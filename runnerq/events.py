@@ -44,6 +44,7 @@ __all__ = [
     "SignalReceived",
     "StepCompleted",
     "StepFailed",
+    "TicksSkipped",
     "UnknownEvent",
     "WorkerDraining",
     "WorkerError",
@@ -295,6 +296,15 @@ class RetentionSwept(WorkerEvent):
     trees: int
     activities: int
     histories: int
+
+
+@_event
+class TicksSkipped(WorkerEvent):
+    """A schedule went on without firing `count` missed ticks. They are counted up to 1,000."""
+
+    schedule: str
+    activity_type: str
+    count: int
 
 
 @_event

@@ -15,6 +15,7 @@ from runnerq.postgres.calls import Role
 from runnerq.postgres.rows import to_json
 from runnerq.storage.messages import (
     Beat,
+    Bookmark,
     Ending,
     Exchanged,
     Outcome,
@@ -75,12 +76,21 @@ class ForRuns(Role):
         return (await self._calls.write("release", write, ids, tokens)).events
 
     async def sweep(
-        self, completed: float | None, failed: float | None, events: float | None, most: int
+        self,
+        completed: float | None,
+        failed: float | None,
+        events: float | None,
+        most: int,
+        bookmark: Bookmark | None = None,
     ) -> Swept:
+        batch = (most, bookmark.place if bookmark else None, bookmark is not None)
         (row,) = await self._calls.call(
-            "sweep", Write(), completed, failed, events, most, extra_time=SECONDS_FOR_A_TREE
+            "sweep", Write(), completed, failed, events, *batch, extra_time=SECONDS_FOR_A_TREE
         )
-        return Swept(*row)
+        answer = json.loads(row[0])
+        if bookmark:
+            bookmark.place = answer["bookmark"]
+        return Swept(answer["trees"], answer["activities"], answer["histories"])
 
 
 def _ending_json(ending: Ending) -> str:

@@ -1,16 +1,20 @@
 """Storing schedules, and firing their ticks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from datetime import datetime
 from uuid import UUID
 
 from runnerq.data.records import ScheduleRecord
-from runnerq.events import ActivityEvent
-from runnerq.postgres.arguments import activity_columns, time_to_store
+from runnerq.postgres.arguments import SECONDS_PER_BYTE, activity_columns, time_to_store
 from runnerq.postgres.calls import Role
+from runnerq.postgres.link.database import Row
+from runnerq.storage.batching import MAX_BATCH_BYTES
 from runnerq.storage.messages import (
+    Fired,
+    Firing,
     NewActivity,
+    Taken,
     Timetable,
     Write,
 )
@@ -19,24 +23,19 @@ from runnerq.storage.messages import (
 class ForSchedules(Role):
     """See `ScheduleStorage` for what each of these promises."""
 
-    async def load_schedules(
-        self, *, name: str | None = None, most: int | None = None
-    ) -> Timetable:
-        if most is None:
-            rows = await self._calls.fetch("load_schedules", name)
-        else:
-            rows = await self._calls.fetch("load_next_schedules", most)
-        entries = [
-            (
-                ScheduleRecord(**{each.name: row[each.name] for each in fields(ScheduleRecord)}),
-                NewActivity(
-                    UUID(int=0), row["activity_type"], row["input"], row["options"], None, 0, None
-                ),
-            )
-            for row in rows
-            if row["name"] is not None
-        ]
-        return Timetable(rows[0]["now"], entries)
+    async def load_schedules(self, *, name: str | None = None) -> Timetable:
+        return _timetable(await self._calls.fetch("load_schedules", name))
+
+    async def take_schedules(self, most: int, lease: float, shunned: Collection[str]) -> Taken:
+        ((names, next_look),) = await self._calls.fetch(
+            "take_schedules", most, MAX_BATCH_BYTES, lease, list(shunned)
+        )
+        if not names:
+            return Taken(None, next_look)
+        rows = await self._calls.fetch(
+            "load_due_schedules", names, extra_time=MAX_BATCH_BYTES * SECONDS_PER_BYTE
+        )
+        return Taken(_timetable(rows), next_look)
 
     async def save_schedule(self, schedule: ScheduleRecord, activity: NewActivity) -> None:
         await self._calls.fetch(
@@ -65,20 +64,30 @@ class ForSchedules(Role):
     async def delete_schedule(self, name: str) -> bool:
         return bool(await self._calls.fetch("delete_schedule", name))
 
-    async def fire_schedule(
-        self,
-        write: Write,
-        schedule: ScheduleRecord,
-        next_at: datetime,
-        activities: Sequence[NewActivity],
-    ) -> Sequence[ActivityEvent]:
+    async def fire_schedules(self, write: Write, firings: Sequence[Firing]) -> Fired:
+        activities = [activity for firing in firings for activity in firing.activities]
         reply = await self._calls.write(
-            "fire_schedule",
+            "fire_schedules",
             write,
             *activity_columns(activities),
-            schedule.name,
-            schedule.revision,
-            next_at,
+            [firing.schedule.name for firing in firings for _ in firing.activities],
+            [firing.schedule.name for firing in firings],
+            [firing.schedule.revision for firing in firings],
+            [firing.next_at for firing in firings],
             extra_time=time_to_store(activities),
         )
-        return reply.events
+        return Fired(set(reply.answer["advanced"]), reply.events)
+
+
+def _timetable(rows: list[Row]) -> Timetable:
+    entries = [
+        (
+            ScheduleRecord(**{each.name: row[each.name] for each in fields(ScheduleRecord)}),
+            NewActivity(
+                UUID(int=0), row["activity_type"], row["input"], row["options"], None, 0, None
+            ),
+        )
+        for row in rows
+        if row["name"] is not None
+    ]
+    return Timetable(rows[0]["now"], entries)

@@ -218,11 +218,40 @@ class Swept(NamedTuple):
     histories: int
 
 
+@dataclass(slots=True)
+class Bookmark:
+    """How far a sweep has got, in the storage's own terms. None is its start, and its end."""
+
+    place: str | None = None
+
+
 class Timetable(NamedTuple):
     """Schedules with the activities that they submit, as of the storage's own clock."""
 
     now: datetime
     entries: Sequence[tuple[ScheduleRecord, NewActivity]]
+
+
+class Taken(NamedTuple):
+    """Schedules that are `due`, if any, and the seconds until there may be more, if known."""
+
+    due: Timetable | None
+    next_look: float | None
+
+
+class Firing(NamedTuple):
+    """A schedule as it was loaded, the tick to advance it to, and what to submit as it goes."""
+
+    schedule: ScheduleRecord
+    next_at: datetime
+    activities: Sequence[NewActivity]
+
+
+class Fired(NamedTuple):
+    """`advanced` names the schedules that this write, and no other, has advanced."""
+
+    advanced: Collection[str]
+    events: Sequence[ActivityEvent]
 
 
 KeptBecause: TypeAlias = Literal["missing", "child", "unfinished", "pinned", "unread"]

@@ -5,7 +5,7 @@ same `Write` is sent. Payloads cross it as JSON text. A method raises `StorageUn
 it cannot tell whether the write committed, and any other error only if it did not.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 from uuid import UUID
@@ -15,10 +15,13 @@ from runnerq.errors import ConfigurationError
 from runnerq.events import ActivityEvent
 from runnerq.storage.messages import (
     Beat,
+    Bookmark,
     Checkpoint,
     Command,
     Commanded,
     Exchanged,
+    Fired,
+    Firing,
     HintListener,
     History,
     KeptBecause,
@@ -29,6 +32,7 @@ from runnerq.storage.messages import (
     Standing,
     Submitted,
     Swept,
+    Taken,
     Timetable,
     Topic,
     Wait,
@@ -81,13 +85,11 @@ class ClientStorage(QueueStorage, Protocol):
 class ScheduleStorage(QueueStorage, Protocol):
     """For `client.schedules`, and for the workers that fire them."""
 
-    async def load_schedules(
-        self, *, name: str | None = None, most: int | None = None
-    ) -> Timetable:
-        """All schedules, or the one named, or the `most` that are not paused and fire soonest.
+    async def load_schedules(self, *, name: str | None = None) -> Timetable:
+        """All schedules, or the one named."""
 
-        With `most`, only those that are due need their input.
-        """
+    async def take_schedules(self, most: int, lease: float, shunned: Collection[str]) -> Taken:
+        """Due schedules, other than those `shunned`, that no other call gets for `lease`."""
 
     async def save_schedule(self, schedule: ScheduleRecord, activity: NewActivity) -> None:
         """Create or update a schedule. Its pause stays, as does its next tick if its cron does."""
@@ -101,14 +103,8 @@ class ScheduleStorage(QueueStorage, Protocol):
     async def delete_schedule(self, name: str) -> bool:
         """False if there is none."""
 
-    async def fire_schedule(
-        self,
-        write: Write,
-        schedule: ScheduleRecord,
-        next_at: datetime,
-        activities: Sequence[NewActivity],
-    ) -> Sequence[ActivityEvent]:
-        """Submit and advance together, unless the schedule has changed since it was loaded."""
+    async def fire_schedules(self, write: Write, firings: Sequence[Firing]) -> Fired:
+        """Submit and advance together, but for schedules that are in use or have changed."""
 
 
 class RunStorage(QueueStorage, Protocol):
@@ -142,9 +138,18 @@ class RunStorage(QueueStorage, Protocol):
         """Hand back all the claims of the write's executor, other than `spared`."""
 
     async def sweep(
-        self, completed: float | None, failed: float | None, events: float | None, most: int
+        self,
+        completed: float | None,
+        failed: float | None,
+        events: float | None,
+        most: int,
+        bookmark: Bookmark | None = None,
     ) -> Swept:
-        """Remove one batch of what is older than these ages. None keeps a class for ever."""
+        """Remove one batch of what is older than these ages. None keeps a class for ever.
+
+        A `bookmark` is resumed from and moved. With one, a batch passes over only so much that
+        must stay, and may remove nothing although the sweep is not over.
+        """
 
 
 class WorkflowStorage(QueueStorage, Protocol):

@@ -9,7 +9,7 @@ import pytest
 from runnerq import ConfigurationError, ScheduleRecord, SerializationError, activity
 from runnerq.events import ActivityCompleted, WorkerError
 from runnerq.rules.ticks import MAX_CATCH_UP, due_ticks
-from runnerq.worker import upkeep
+from runnerq.worker.upkeep import schedules as upkeep
 from tests.support.processes import worker_processes
 from tests.support.watching import eventually
 

@@ -104,7 +104,7 @@ def break_after_its_commit(storage, method, when=lambda reply: True):
         ("heartbeat", "heartbeat"),
         ("reap", "reap"),
         ("sweep", "retention"),
-        ("load_schedules", "schedules"),
+        ("take_schedules", "schedules"),
         ("checkpoint", "checkpoint"),
     ],
 )

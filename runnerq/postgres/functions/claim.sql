@@ -145,7 +145,7 @@ BEGIN
     IF '' = ANY (ruled) THEN
         RETURN NULL;
     END IF;
-    PERFORM runnerq.wake_sleepers(w, greatest(wanted, 100));
+    PERFORM runnerq.wake_sleepers(w, types, greatest(wanted, 100));
 
     FOR lanes IN
         SELECT h.priority, array_agg(h.type ORDER BY h.due_at, h.type) AS types,

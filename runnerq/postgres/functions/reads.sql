@@ -87,7 +87,7 @@ BEGIN
 END $$;
 CALL runnerq.pin_plans('runnerq.stats');
 
--- Those that finished in a period, in one stretch of activities_finished.
+-- Those that finished in a period, in one stretch of activities_finished_in_order.
 CREATE OR REPLACE FUNCTION runnerq.finished_in(
     on_queue text, with_status text, is_root boolean, is_trimmed boolean,
     since timestamptz, until timestamptz

@@ -103,85 +103,144 @@ BEGIN
 END $$;
 CALL runnerq.pin_plans('runnerq.delete_tree');
 
--- Finished activities of one kind, oldest first.
-CREATE OR REPLACE FUNCTION runnerq.finished_by(
-    on_queue text, with_status text, roots boolean, already_trimmed boolean, cutoff timestamptz
-) RETURNS SETOF runnerq.activities LANGUAGE sql STABLE AS $$
-    SELECT * FROM runnerq.activities a
-    WHERE (a.queue, a.status, (a.parent_id IS NULL), a.trimmed)
-        = (on_queue, with_status, roots, already_trimmed) AND a.finished_at <= cutoff
-    ORDER BY a.finished_at
+-- The order of a sweep: first the trees by their roots, and then the histories of what is left.
+-- A NULL age keeps its classes for ever.
+CREATE OR REPLACE FUNCTION runnerq.sweep_classes(
+    completed_age double precision, failed_age double precision, events_age double precision
+) RETURNS TABLE (number bigint, trimming boolean, status text, roots boolean, trimmed boolean, age float8)
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT row_number() OVER (ORDER BY trimming, n, roots, trimmed), trimming, status, roots, trimmed,
+           CASE WHEN trimming THEN events_age WHEN n = 1 THEN completed_age ELSE failed_age END
+    FROM unnest('{completed,failed,dead_letter,cancelled}'::text[]) WITH ORDINALITY s (status, n),
+         (VALUES (false, true, false), (false, true, true), (true, true, false), (true, false, false))
+             kinds (trimming, roots, trimmed)
 $$;
 
--- Removes the histories of up to `most` activities that finished by `cutoff`, and counts them.
-CREATE OR REPLACE FUNCTION runnerq.trim_histories(
-    w runnerq.write, statuses text[], cutoff timestamptz, most integer, patience bigint
-) RETURNS integer LANGUAGE plpgsql AS $$
-DECLARE
-    trimming uuid[] := ARRAY(
-        SELECT free.id
-        FROM unnest(statuses) with_status, unnest('{true,false}'::boolean[]) roots,
-             LATERAL (SELECT id, seq
-                      FROM runnerq.finished_by(w.queue, with_status, roots, false, cutoff)
-                      ORDER BY finished_at LIMIT most + patience) old,
-             LATERAL (SELECT a.id FROM runnerq.activities a
-                      WHERE a.id = old.id AND a.seq = old.seq AND NOT a.trimmed
-                        AND NOT runnerq.unread(w.queue, old.id, old.seq)
-                      FOR NO KEY UPDATE SKIP LOCKED) free
-        LIMIT most);
+-- Locks a tree that may go, and returns its members. Otherwise there may be a `reason`.
+CREATE OR REPLACE FUNCTION runnerq.condemn_tree(
+    w runnerq.write, root uuid, cutoff timestamptz, OUT members uuid[], OUT reason text
+) LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM runnerq.events e WHERE e.activity_id = ANY (trimming);
-    UPDATE runnerq.activities a SET trimmed = true WHERE a.id = ANY (trimming);
-    RETURN cardinality(trimming);
+    reason := runnerq.reason_to_keep(w, root, cutoff);
+    IF reason IS NULL THEN
+        members := runnerq.seize_tree(w, root);
+        -- Asked again under the locks, which a retry or a new waiter would need.
+        IF members IS NOT NULL AND runnerq.reason_to_keep(w, root, cutoff) IS NOT NULL THEN
+            members := NULL;
+        END IF;
+    END IF;
 END $$;
 
--- One batch of retention. A NULL age keeps that class for ever. The root decides a tree's class,
--- and the tree's age counts from the last of its members to finish.
+-- The same for one activity's history, which ended at `last_seq`.
+CREATE OR REPLACE FUNCTION runnerq.condemn_history(
+    w runnerq.write, target uuid, last_seq integer, OUT members uuid[], OUT reason text
+) LANGUAGE plpgsql AS $$
+BEGIN
+    IF runnerq.unread(w.queue, target, last_seq) THEN
+        reason := 'unread';
+    ELSE
+        SELECT ARRAY[a.id] INTO members FROM runnerq.activities a
+        WHERE a.id = target AND a.seq = last_seq AND NOT a.trimmed FOR NO KEY UPDATE SKIP LOCKED;
+    END IF;
+END $$;
+
+-- Locks up to `most` trees, or histories, from `place` on, and moves it. It stops early after
+-- `most_kept` that must stay, or at the deadline. `finished` means that none lies further on.
+CREATE OR REPLACE FUNCTION runnerq.condemn(
+    w runnerq.write, histories boolean, completed_age double precision, failed_age double precision,
+    events_age double precision, most integer, most_kept integer, deadline timestamptz,
+    INOUT place runnerq.bookmark, OUT doomed uuid[], OUT count integer, OUT finished boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    -- Subscriptions read oldest first, so behind this many unread ones the rest are unread too.
+    patience CONSTANT integer := 500;
+    unread integer;
+    kept integer := 0;
+    class record;
+    cutoff timestamptz;
+    old record;
+    verdict record;
+BEGIN
+    SELECT '{}', 0, false INTO doomed, count, finished;
+    FOR class IN
+        SELECT * FROM runnerq.sweep_classes(completed_age, failed_age, events_age) c
+        WHERE c.trimming = histories AND c.age IS NOT NULL AND c.number >= place.class
+        ORDER BY c.number
+    LOOP
+        IF class.number > place.class THEN
+            place := (place.began, class.number, '-infinity', '00000000-0000-0000-0000-000000000000');
+        END IF;
+        cutoff := place.began - make_interval(secs => class.age);
+        unread := 0;
+        FOR old IN
+            SELECT a.id, a.seq, a.finished_at FROM runnerq.activities a
+            WHERE (a.queue, a.status, (a.parent_id IS NULL), a.trimmed)
+                = (w.queue, class.status, class.roots, class.trimmed)
+              AND (a.finished_at, a.id) > (place.finished_at, place.id) AND a.finished_at <= cutoff
+            ORDER BY a.finished_at, a.id
+        LOOP
+            place := (place.began, class.number, old.finished_at, old.id);
+            verdict := CASE WHEN histories THEN runnerq.condemn_history(w, old.id, old.seq)
+                            ELSE runnerq.condemn_tree(w, old.id, cutoff) END;
+            IF verdict.members IS NULL THEN
+                kept := kept + 1;
+                unread := unread + (verdict.reason IS NOT DISTINCT FROM 'unread')::integer;
+                EXIT WHEN unread >= patience;
+            ELSE
+                doomed := doomed || verdict.members;
+                count := count + 1;
+            END IF;
+            IF count >= most OR cardinality(doomed) >= greatest(most, 10000)
+                OR kept >= most_kept OR clock_timestamp() > deadline
+            THEN
+                RETURN;
+            END IF;
+        END LOOP;
+        place.finished_at := 'infinity';
+    END LOOP;
+    finished := true;
+END $$;
+
+-- One batch of retention, from `bookmark` or else from the start. The root decides a tree's class,
+-- and the tree's age counts from the last of its members to finish. A `bounded` batch may end
+-- before it has removed anything. The sweep is over when no bookmark comes back.
+CREATE OR REPLACE FUNCTION runnerq.sweep_from(
+    w runnerq.write, completed_age double precision, failed_age double precision,
+    events_age double precision, most integer, bookmark json, bounded boolean
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    most_kept integer := CASE WHEN bounded THEN 1000 END;
+    deadline timestamptz := CASE WHEN bounded THEN clock_timestamp() + interval '1 s' END;
+    place runnerq.bookmark := json_populate_record(
+        (runnerq.now(), 0, NULL, NULL)::runnerq.bookmark, bookmark);
+    batch record;
+    removed jsonb;
+BEGIN
+    PERFORM runnerq.begin_write(w);
+    batch := runnerq.condemn(
+        w, false, completed_age, failed_age, events_age, most, most_kept, deadline, place);
+    PERFORM runnerq.delete_trees(w, batch.doomed);
+    removed := jsonb_build_object(
+        'trees', batch.count, 'activities', cardinality(batch.doomed), 'histories', 0);
+    IF batch.finished THEN
+        batch := runnerq.condemn(
+            w, true, completed_age, failed_age, events_age, most, most_kept, deadline, batch.place);
+        DELETE FROM runnerq.events e WHERE e.activity_id = ANY (batch.doomed);
+        UPDATE runnerq.activities a SET trimmed = true WHERE a.id = ANY (batch.doomed);
+        removed := removed || jsonb_build_object('histories', batch.count);
+    END IF;
+    RETURN removed || jsonb_build_object(
+        'bookmark', CASE WHEN NOT batch.finished THEN to_json(batch.place)::text END);
+END $$;
+CALL runnerq.pin_plans('runnerq.sweep_from');
+
+-- For 0.1.0, which has no bookmark and ends its sweep at the first batch that is not full.
 CREATE OR REPLACE FUNCTION runnerq.sweep(
     w runnerq.write, completed_age double precision, failed_age double precision,
     events_age double precision, most integer,
     OUT trees integer, OUT activities integer, OUT histories integer
-) LANGUAGE plpgsql AS $$
-DECLARE
-    finished_statuses text[] := '{completed,failed,dead_letter,cancelled}';
-    -- Subscriptions read oldest first, so behind this many unread trees the rest are unread too.
-    patience bigint := greatest(most, 500);
-    unread integer;
-    class record;
-    root uuid;
-    reason text;
-    members uuid[];
-    doomed uuid[] := '{}';
-BEGIN
-    PERFORM runnerq.begin_write(w);
-    trees := 0;
-    <<classes>>
-    FOR class IN
-        SELECT status, trimmed, runnerq.after(
-            -CASE status WHEN 'completed' THEN completed_age ELSE failed_age END) AS cutoff
-        FROM unnest(finished_statuses) status, unnest('{true,false}'::boolean[]) trimmed
-    LOOP
-        unread := 0;
-        FOR root IN
-            SELECT id
-            FROM runnerq.finished_by(w.queue, class.status, true, class.trimmed, class.cutoff)
-        LOOP
-            reason := runnerq.reason_to_keep(w, root, class.cutoff);
-            unread := unread + (reason IS NOT DISTINCT FROM 'unread')::integer;
-            EXIT WHEN unread >= patience;
-            CONTINUE WHEN reason IS NOT NULL;
-            members := runnerq.seize_tree(w, root);
-            -- Asked again under the locks, which a retry or a new waiter would need.
-            CONTINUE WHEN members IS NULL
-                OR runnerq.reason_to_keep(w, root, class.cutoff) IS NOT NULL;
-            doomed := doomed || members;
-            trees := trees + 1;
-            EXIT classes WHEN trees >= most OR cardinality(doomed) >= greatest(most, 10000);
-        END LOOP;
-    END LOOP;
-    PERFORM runnerq.delete_trees(w, doomed);
-    activities := cardinality(doomed);
-    histories := runnerq.trim_histories(
-        w, finished_statuses, runnerq.after(-events_age), most, patience);
-END $$;
-CALL runnerq.pin_plans('runnerq.sweep');
+) LANGUAGE sql AS $$
+    SELECT * FROM json_to_record(
+        runnerq.sweep_from(w, completed_age, failed_age, events_age, most, NULL, false)
+    ) removed (trees integer, activities integer, histories integer)
+$$;

@@ -1,7 +1,50 @@
-CREATE OR REPLACE FUNCTION runnerq.wake_sleepers(w runnerq.write, most integer) RETURNS void
-LANGUAGE plpgsql AS $$
+-- A sleeper that falls due is woken by the next claim, whatever types that serves. So one that
+-- cannot start shows as a backlog, and no claim meets it twice.
+
+-- Wakes up to `most` sleepers of one priority, shared evenly among the types that have any.
+CREATE OR REPLACE FUNCTION runnerq.wake_lanes(
+    w runnerq.write, types text[], level smallint, most integer
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    served text;
+    share integer;
+    sleeper record;
+    woken integer;
+BEGIN
+    types := ARRAY(
+        SELECT candidate FROM unnest(types) candidate, LATERAL (
+            SELECT FROM runnerq.activities a
+            WHERE (a.queue, a.type, a.priority) = (w.queue, candidate, level)
+              AND a.status = 'waiting' AND a.depth >= 0 AND a.due_at <= runnerq.now()
+            ORDER BY a.due_at, a.id LIMIT 1) head);
+    WHILE most > 0 AND types <> '{}' LOOP
+        share := (most - 1) / cardinality(types) + 1;
+        FOREACH served IN ARRAY types LOOP
+            woken := 0;
+            FOR sleeper IN
+                SELECT a.id, a.due_at FROM runnerq.activities a
+                WHERE (a.queue, a.type, a.priority) = (w.queue, served, level)
+                  AND a.status = 'waiting' AND a.depth >= 0 AND a.due_at <= runnerq.now()
+                ORDER BY a.due_at, a.id LIMIT share FOR NO KEY UPDATE SKIP LOCKED
+            LOOP
+                PERFORM runnerq.wake(w, sleeper.id, 'timer', sleeper.due_at);
+                woken := woken + 1;
+            END LOOP;
+            most := most - woken;
+            IF woken < share THEN
+                types := array_remove(types, served);
+            END IF;
+        END LOOP;
+    END LOOP;
+END $$;
+
+-- Wakes the `most` that are longest due. If there may be more, the claim's own lanes must not wait
+-- behind them, and are woken too. Only then does it cost a probe for each lane.
+CREATE OR REPLACE FUNCTION runnerq.wake_sleepers(w runnerq.write, types text[], most integer)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     sleeper record;
+    woken integer := 0;
 BEGIN
     FOR sleeper IN
         SELECT a.id, a.due_at FROM runnerq.activities a
@@ -9,5 +52,13 @@ BEGIN
         ORDER BY a.due_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     LOOP
         PERFORM runnerq.wake(w, sleeper.id, 'timer', sleeper.due_at);
+        woken := woken + 1;
     END LOOP;
+    IF woken = most THEN
+        types := ARRAY(
+            SELECT type FROM unnest(types) type
+            WHERE (runnerq.opens_at(w, type) > runnerq.now()) IS NOT TRUE);
+        PERFORM runnerq.wake_lanes(w, types, level, most)
+        FROM unnest('{3,2,1,0}'::smallint[]) level;
+    END IF;
 END $$;

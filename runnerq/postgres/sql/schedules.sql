@@ -5,15 +5,15 @@ FROM (SELECT) clock LEFT JOIN (
     SELECT * FROM runnerq.schedules WHERE queue = $1 AND name = coalesce($2, name)
 ) s ON true;
 
--- name: load_next_schedules
--- Every worker asks at every poll, so an input, which may be large, comes only when it is due.
-SELECT runnerq.now() AS now, name, activity_type, cron, timezone, catch_up, paused, next_at,
-       last_fired_at, revision, options,
-       CASE WHEN next_at <= runnerq.now() THEN input ELSE 'null' END AS input
+-- name: take_schedules
+SELECT * FROM runnerq.take_schedules($1, $2, $3, $4, $5);
+
+-- name: load_due_schedules
+SELECT runnerq.now() AS now, s.*
 FROM (SELECT) clock LEFT JOIN (
-    SELECT * FROM runnerq.schedules WHERE queue = $1 AND NOT paused ORDER BY next_at LIMIT $2
-) s ON true
-ORDER BY s.next_at;
+    SELECT found.* FROM unnest($2::text[]) wanted, LATERAL (
+        SELECT * FROM runnerq.schedules WHERE (queue, name) = ($1, wanted) OFFSET 0) found
+) s ON NOT s.paused AND s.next_at <= runnerq.now();
 
 -- name: save_schedule
 INSERT INTO runnerq.schedules AS s
@@ -37,6 +37,6 @@ RETURNING name;
 -- name: delete_schedule
 DELETE FROM runnerq.schedules WHERE queue = $1 AND name = $2 RETURNING name;
 
--- name: fire_schedule
-SELECT * FROM runnerq.fire_schedule(
-    ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13, $14);
+-- name: fire_schedules
+SELECT * FROM runnerq.fire_schedules(
+    ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15);

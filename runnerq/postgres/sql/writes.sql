@@ -31,7 +31,7 @@ SELECT * FROM runnerq.command(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11)
 SELECT runnerq.delete_tree(ROW($1, $2, $3, $4), $5);
 
 -- name: sweep
-SELECT * FROM runnerq.sweep(ROW($1, $2, $3, $4), $5, $6, $7, $8);
+SELECT runnerq.sweep_from(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10);
 
 -- name: configure_limit
 SELECT runnerq.configure_limit($1, $2, $3, $4, $5, $6, $7);

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from runnerq.data.records import FINISHED, UNFINISHED, ScheduleRecord
-from runnerq.storage.messages import Command, Write
+from runnerq.storage.messages import Bookmark, Command, Firing, Write
 from runnerq.storage.protocol import Storage
 from runnerq.testing.conformance.moves import (
     EXECUTOR,
@@ -94,6 +94,15 @@ class Control:
         heir = new(idempotency_key="k", on_duplicate="no_reuse")
         assert await submit(storage, heir) == [heir.id]
 
+    async def test_a_sweep_goes_on_from_its_bookmark(self, storage: Storage) -> None:
+        for _ in range(3):
+            await end(storage, await running(storage))
+        bookmark = Bookmark()
+        assert await storage.sweep(0, 0, None, 2, bookmark) == (2, 2, 0)
+        assert bookmark.place is not None
+        assert await storage.sweep(0, 0, None, 2, bookmark) == (1, 1, 0)
+        assert bookmark == Bookmark()
+
     async def test_racing_claims_keep_to_a_concurrency_limit(self, storage: Storage) -> None:
         await storage.set_limit("job", 2, None)
         await submit(storage, *(new() for _ in range(10)))
@@ -123,20 +132,38 @@ class Control:
     async def test_one_of_the_racing_workers_fires_a_tick(self, storage: Storage) -> None:
         due = await _due_schedule(storage)
         later = due.next_at + timedelta(days=1)
-        ticks = [[new(run_at=due.next_at)] for _ in range(4)]
+        firings = [Firing(due, later, [new(run_at=due.next_at)]) for _ in range(4)]
         replies = await asyncio.gather(
-            *(storage.fire_schedule(Write(EXECUTOR), due, later, tick) for tick in ticks)
+            *(storage.fire_schedules(Write(EXECUTOR), [firing]) for firing in firings)
         )
-        assert sum(map(len, replies)) == len(await claim(storage)) == 1
+        assert [name for reply in replies for name in reply.advanced] == ["report"]
+        assert sum(len(reply.events) for reply in replies) == len(await claim(storage)) == 1
         fired = await _stored_schedule(storage)
         assert (fired.last_fired_at, fired.next_at) == (due.next_at, later)
+
+    async def test_a_due_schedule_is_taken_by_one_worker_at_a_time(self, storage: Storage) -> None:
+        due = await _due_schedule(storage)
+        assert await storage.take_schedules(1, HOUR, ["report"]) == (None, None)
+        for lease in (0, HOUR):
+            taken, _ = await storage.take_schedules(1, lease, ())
+            assert taken is not None
+            assert [(schedule, new.input) for schedule, new in taken.entries] == [(due, "7")]
+        taken, next_look = await storage.take_schedules(1, HOUR, ())
+        assert taken is None
+        assert HOUR - PATIENCE < (next_look or 0) <= HOUR
+
+    async def test_a_repeated_firing_finds_what_it_advanced(self, storage: Storage) -> None:
+        due, write = await _due_schedule(storage), Write(EXECUTOR)
+        skipping = [Firing(due, due.next_at + timedelta(days=1), [])]
+        for each, advanced in [(write, 1), (resent(write), 1), (resent(Write(EXECUTOR)), 0)]:
+            assert len((await storage.fire_schedules(each, skipping)).advanced) == advanced
 
     async def test_saving_a_schedule_again_keeps_its_tick_and_pause(self, storage: Storage) -> None:
         due = await _due_schedule(storage)
         later = due.next_at + timedelta(days=1)
         assert await storage.pause_schedule("report")
-        assert not await storage.fire_schedule(Write(EXECUTOR), due, later, [new()])
-        assert not (await storage.load_schedules(most=1)).entries
+        assert not any(await storage.fire_schedules(Write(EXECUTOR), [Firing(due, later, [new()])]))
+        assert await storage.take_schedules(1, HOUR, ()) == (None, None)
 
         await storage.save_schedule(replace(due, next_at=later), new(input="7"))
         saved = await _stored_schedule(storage)

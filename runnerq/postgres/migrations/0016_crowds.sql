@@ -1,0 +1,25 @@
+-- Sleepers by lane. Every row passes `depth >= 0`, which keeps other queries to activities_asleep.
+CREATE INDEX CONCURRENTLY activities_asleep_by_lane
+    ON runnerq.activities (queue, type, priority, due_at, id)
+    WHERE status = 'waiting' AND due_at IS NOT NULL AND depth >= 0;
+
+-- With the id, a sweep can resume among the many that finished in one statement.
+CREATE INDEX CONCURRENTLY activities_finished_in_order
+    ON runnerq.activities (queue, status, (parent_id IS NULL), trimmed, finished_at, id)
+    WHERE finished_at IS NOT NULL;
+DROP INDEX CONCURRENTLY runnerq.activities_finished;
+
+-- The last activity that a sweep has looked at. Its ages count back from `began`.
+CREATE TYPE runnerq.bookmark AS (began timestamptz, class bigint, finished_at timestamptz, id uuid);
+
+-- Who is firing a schedule, and who last did. It is written under the schedule's lock, and is a
+-- table apart because 0.1.0 selects every column of runnerq.schedules.
+CREATE TABLE runnerq.firings (
+    queue          text COLLATE "C" NOT NULL,
+    name           text COLLATE "C" NOT NULL,
+    taken_revision bigint,
+    taken_until    timestamptz,  -- other workers pass over that revision until then
+    advanced_by    bigint,       -- lets a write whose reply was lost find what it advanced
+    PRIMARY KEY (queue, name),
+    FOREIGN KEY (queue, name) REFERENCES runnerq.schedules ON DELETE CASCADE ON UPDATE CASCADE
+);
