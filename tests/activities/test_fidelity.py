@@ -337,16 +337,17 @@ SIMPLE += [Annotated[int, AfterValidator(abs)], Annotated[int, AfterValidator(fl
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
 @given(LEAVES)
 def test_the_short_way_agrees_with_a_trial(leaf):
-    def outcome(encode, value):
-        with warnings.catch_warnings(action="error"):
-            try:
-                return json.loads(encode(value, "it", 10_000))
-            except (SerializationError, UserWarning) as error:
-                return str(error)
-
     for simple in SIMPLE:
         codec, value = codec_for(dict[str, list[simple]]), {"a": [leaf]}
         assert outcome(codec.encode, value) == outcome(codec._encode_by_trial, value)
+
+
+def outcome(encode, value):
+    with warnings.catch_warnings(action="error"):
+        try:
+            return json.loads(encode(value, "it", 10_000))
+        except (SerializationError, UserWarning) as error:
+            return str(error)
 
 
 HUGE = """
@@ -406,3 +407,78 @@ for annotation, value in [
 def test_a_small_value_with_a_huge_expansion_is_refused_in_bounded_memory():
     done = subprocess.run([sys.executable, "-c", HUGE], capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["True"] * 14, done.stderr
+
+
+class Shipment(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+    id: UUID = Field(default_factory=uuid4)
+    note: str | None = None
+    wait: timedelta = timedelta(0)
+    patch: Patch = Field(default_factory=Patch)
+    tickets: dict[str, list[Ticket]] = {}
+    parts: "list[Shipment]" = []
+
+
+class Pickup(BaseModel):
+    by: Literal["hand"] = "hand"
+    patch: Patch | None = None
+
+
+class Post(BaseModel):
+    by: Literal["post"] = "post"
+    patch: Patch | None = None
+
+
+class Twin(BaseModel):
+    name: str | None = None
+
+
+def shipment(depth):
+    return Shipment(parts=[shipment(depth - 1)]) if depth else Shipment(note="last")
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Shipment, Shipment()),
+        (Shipment, Shipment(note=None, wait=timedelta(-3, 5, 7), patch=Patch(name="Ada"))),
+        (list[Shipment], [Shipment(tickets={"a": [Ticket(), Ticket(tags=[])]}), shipment(3)]),
+        (Pickup | Post, Post(patch=Patch(email=None))),
+        (Annotated[Pickup | Post, Field(discriminator="by")], Post()),
+        (list[Twin | str | int | float], [Twin(), "1", 1, 1.0]),
+        (Any, [*range(100), 0.5]),
+        (list[str], ["a"] * 100),
+    ],
+)
+def test_a_usual_payload_needs_no_trial_and_is_stored_as_by_one(annotation, value, monkeypatch):
+    codec = codec_for(annotation)
+    tried = codec._encode_by_trial(value, "it", 10_000)
+    monkeypatch.setattr(codec, "_encode_by_trial", None)
+    assert codec.encode(value, "it", 10_000) == tried
+
+
+def with_a_stray_space():
+    value = Shipment()
+    value.note = " a"
+    return value
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Shipment, with_a_stray_space()),
+        (Shipment, shipment(110)),
+        (list[Twin | Patch], [Patch(name="Ada")]),
+        (dict[str, Shipment], {"__all__": Shipment(), "b": Shipment(note="kept")}),
+        *(
+            (annotation, [*[usual] * 50, odd])
+            for annotation in (Any, list[int], list[float], list[str])
+            for usual in (1, 0.5, "a")
+            for odd in (math.nan, -math.inf, 2**53 + 1, 10**400, True, Level.LOW, Decimal(1))
+        ),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_the_short_way_overlooks_nothing_in_what_is_nearly_usual(annotation, value):
+    codec = codec_for(annotation)
+    assert outcome(codec.encode, value) == outcome(codec._encode_by_trial, value)

@@ -64,7 +64,7 @@ class Codec:
         self._exact = Exactness(adapter.core_schema, self._traits)
         self._to_json = adapter.serializer.to_json
         self._from_json = adapter.validator.validate_json
-        self._is_proven = not (self._exact.has_limits or self._exact.has_validators)
+        self._is_proven = not (self._exact.has_limits or self._exact.may_change)
 
     def encode(self, value: Any, what: str, max_bytes: int) -> str:
         if value is None and self._plain_none:
@@ -78,7 +78,9 @@ class Codec:
         try:
             if exact.check and exact.check(value, max_bytes) >= 0:
                 data = self._write_exact(value)
-                if len(data) <= max_bytes and (self._is_proven or self._rereads(data, max_bytes)):
+                if len(data) <= max_bytes and (
+                    self._is_proven or self._rereads(value, data, max_bytes)
+                ):
                     return data.decode()
         except Exception:  # noqa: S110 - the trial finds out what is wrong, if anything is
             pass
@@ -95,16 +97,23 @@ class Codec:
 
     def _write_exact(self, value: Any) -> bytes:
         if self._exact.stores_defaults:
-            return self._to_json(value, **_WRITING, **self._omissions(value))
+            layout = self._exact.layout
+            exclude = (layout.has_fixed_defaults and layout.exclusions(value)) or None
+            return self._to_json(
+                value, by_alias=False, round_trip=True, warnings=False, exclude=exclude
+            )
         return self._to_json(
             value, by_alias=False, round_trip=True, warnings=False, exclude_unset=True
         )
 
-    def _rereads(self, data: bytes, max_bytes: int) -> bool:
-        """Whether the type's limits let the JSON through, and its validators leave it as it is."""
-        back, check = self._from_json(data, by_alias=True, by_name=True), self._exact.check
-        if not self._exact.has_validators:
+    def _rereads(self, value: Any, data: bytes, max_bytes: int) -> bool:
+        """Whether the type's limits let the JSON through, and reading leaves it as it is."""
+        back, exact = self._from_json(data, by_alias=True, by_name=True), self._exact
+        if not exact.may_change:
             return True
+        if exact.has_rivals and exact.layout.classes(back) != exact.layout.classes(value):
+            return False
+        check = exact.check
         return bool(check and check(back, max_bytes) >= 0 and self._write_exact(back) == data)
 
     def _encode_by_trial(self, value: Any, what: str, max_bytes: int) -> str:

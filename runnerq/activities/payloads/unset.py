@@ -64,21 +64,33 @@ def untouched_fields(model: BaseModel, tags: frozenset[str]) -> list[str]:
     return [
         name
         for name, default in fixed_defaults(type(model), tags).items()
-        if name not in given and _identical(held.get(name, ABSENT), default)
+        if name not in given and identical(held.get(name, ABSENT), default)
     ]
 
 
-def _identical(value: Any, default: Any) -> bool:
+def identical(value: Any, default: Any) -> bool:
+    """Equal in every part, and of the same classes."""
     if value is default:
         return True
     if type(value) is not type(default):
         return False
-    if isinstance(value, BaseModel) and value.model_fields_set != default.model_fields_set:
-        return False
+    if type(value) is list:
+        return len(value) == len(default) and (not value or all(map(identical, value, default)))
+    if type(value) is dict:
+        return value.keys() == default.keys() and (
+            not value or all(map(identical, value.values(), map(default.get, value)))
+        )
+    if isinstance(value, BaseModel):
+        if value.__pydantic_fields_set__ != default.__pydantic_fields_set__:
+            return False
+        if not (value.__pydantic_extra__ or default.__pydantic_extra__) and identical(
+            value.__dict__, default.__dict__
+        ):
+            return True
     if isinstance(value, SETS) or (parts := parts_of(value)) is None:
         return (value == default) is True
     ours, theirs = dict(parts), dict(parts_of(default) or ())
-    return ours.keys() == theirs.keys() and all(_identical(ours[key], theirs[key]) for key in ours)
+    return ours.keys() == theirs.keys() and all(identical(ours[key], theirs[key]) for key in ours)
 
 
 class Omissions:
