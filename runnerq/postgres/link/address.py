@@ -15,7 +15,7 @@ from runnerq.postgres.link.connection import Connection, Link
 from runnerq.postgres.link.meanings import DRIVER_ERRORS, Meanings
 from runnerq.postgres.link.parameters import read_parameters
 from runnerq.postgres.link.tls import DEMANDING_MODES, tls_context
-from runnerq.postgres.link.url import Host
+from runnerq.postgres.link.url import Host, warn_of_contradiction
 from runnerq.runtime import forks
 
 __all__ = ["CONNECT_TIMEOUT", "DRIVER_ERRORS", "SESSION_SETTINGS", "Address", "Connection"]
@@ -45,6 +45,7 @@ class Address:
         self.name = self.name or "the default address"
         self._meanings = Meanings(self.name, given.login.get("password", ""), self.pgbouncer)
         self._hosts = list(given.hosts)
+        self._undecided = given.two_readings
         self._silent: set[Host] = set()
 
     def __repr__(self) -> str:
@@ -66,15 +67,14 @@ class Address:
             while host := self._next_host(tried):
                 tried.add(host)
                 try:
-                    return await self.connect_to(host, kind)
+                    return self._decided_by(await self.connect_to(host, kind))
                 except DRIVER_ERRORS as error:
                     failures[host] = failure = self._meanings.of(error, connecting=True)
                     if isinstance(error, TimeoutError):
                         await self._pass_over(host)
                     # As in libpq, a server that refuses the login has the last word.
-                    if isinstance(error, asyncpg.PostgresError) and not isinstance(
-                        failure, StorageUnavailableError
-                    ):
+                    refused = isinstance(error, asyncpg.PostgresError) and not self._undecided
+                    if refused and not isinstance(failure, StorageUnavailableError):
                         raise failure from None
         raise _most_telling(failures)
 
@@ -110,6 +110,20 @@ class Address:
     @property
     def _timeout(self) -> float:
         return self._given.connect_timeout or CONNECT_TIMEOUT
+
+    def _decided_by(self, link: Link) -> Link:
+        """Two readings of a dsn may be two databases, so an outage must not lead to the other."""
+        if self._undecided:
+            self._undecided = False
+            reading = link.host._replace(ip="")
+            self._hosts = [host for host in self._hosts if host._replace(ip="") == reading]
+            if reading == self._given.hosts[0]:
+                try:
+                    warn_of_contradiction("host or port")
+                except UserWarning:
+                    link.terminate()
+                    raise
+        return link
 
     def _next_host(self, tried: set[Host]) -> Host | None:
         left = [host for host in self._hosts if host not in tried]

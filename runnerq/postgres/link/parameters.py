@@ -42,6 +42,7 @@ class Parameters:
     """`login` and `tls` have libpq's names for their keys."""
 
     hosts: list[Host]
+    two_readings: bool
     shuffled: bool
     target: str
     connect_timeout: float | None
@@ -53,7 +54,8 @@ class Parameters:
 
 
 def read_parameters(dsn: str) -> Parameters:
-    given = in_libpq_terms(Url.parse(dsn))
+    url = Url.parse(dsn)
+    given = in_libpq_terms(url)
     given = _service(given) | given
     settle_demands(given)
     for name, variable in _VARIABLES.items():
@@ -64,6 +66,7 @@ def read_parameters(dsn: str) -> Parameters:
     given.setdefault("application_name", given.pop("fallback_application_name", "runnerq"))
     return Parameters(
         hosts=_hosts(given),
+        two_readings=url.has_two_readings,
         shuffled=_choice(given, "load_balance_hosts", ("disable", "random")) == "random",
         target=_choice(given, "target_session_attrs", _TARGETS),
         connect_timeout=_connect_timeout(given.pop("connect_timeout", None)),
@@ -96,10 +99,11 @@ def _hosts(given: dict[str, str]) -> list[Host]:
     if any(names) and any(ips) and len(names) != len(ips):
         raise ConfigurationError("the dsn must have one hostaddr for each host")
     places = list(itertools.zip_longest(names, ips, fillvalue=""))
+    usual_port = os.environ.get("PGPORT", "").partition(",")[0]
     hosts = []
     for (name, ip), port in zip(places, spread(ports, len(places)), strict=True):
         host = split_host(name.strip())
-        port = host.port or port.strip()  # noqa: PLW2901
+        port = host.port or port.strip() or usual_port  # noqa: PLW2901
         if port and not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
             raise ConfigurationError("the dsn's port must be a number from 1 to 65535")
         hosts.append(Host(host.name, port, ip))

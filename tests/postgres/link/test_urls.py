@@ -1,5 +1,6 @@
 """URLs as libpq, other drivers and hosted providers write them."""
 
+import asyncio
 import secrets
 from urllib.parse import urlsplit
 
@@ -35,7 +36,8 @@ async def ask(dsn, question):
         "postgres://{login}@/{name}?host=127.0.0.1:{port}&host=127.0.0.1:{closed}",
         "postgresql+psycopg://{login}@/{name}?host=127.0.0.1:{closed}&host=127.0.0.1:{port}",
         "postgresql://{login}@/{name}?host=127.0.0.1,127.0.0.1&port={closed},{port}",
-        "postgresql://{login}@127.0.0.1:{closed}/other?port={port}&dbname={name}",
+        "postgresql://{login}@127.0.0.1:{port}/{name}?port={port}&dbname={name}&user={user}",
+        "postgresql://{login}@/{name}?host=127.0.0.1&port={closed}&port={port}",
         "postgresql://{login}@db.invalid:{port}/{name}?hostaddr=127.0.0.1",
         (
             "jdbc:postgresql://127.0.0.1:{port}/{name}?user={user}&password={password}"
@@ -62,7 +64,10 @@ async def test_it_connects(form, dsn):
 @pytest.mark.parametrize(
     ("dsn", "hosts"),
     [
-        ("postgresql://u@localhost/db?host=/cloudsql/p:r:i", "/cloudsql/p:r:i"),
+        ("postgresql://u@localhost/db?host=/cloudsql/p:r:i", "localhost /cloudsql/p:r:i"),
+        ("postgresql://u@a/db?port=6543", "a a:6543"),
+        ("postgresql://u@a/db?port=5432", "a:5432"),
+        ("postgresql:///db?host=a:1&port=2", "a:2"),
         ("postgresql+pg8000://u@/db?unix_sock=/cloudsql/p:r:i/x", "/cloudsql/p:r:i/x"),
         ("postgresql://%2Fvar%2Frun:5433/db", "/var/run:5433"),
         ("postgresql://[::1]:5433,b/db", "[::1]:5433 b"),
@@ -120,6 +125,34 @@ async def test_a_demand_in_the_environment_warns(server_dsn, monkeypatch):
     monkeypatch.setenv("PGCHANNELBINDING", "require")
     with pytest.warns(UserWarning, match="PGCHANNELBINDING cannot be met"):
         assert await ask(server_dsn, "SELECT 1") == 1
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["host=/nowhere", "port=1", "dbname=shop", "database=shop", "user=x", "password=hush"],
+)
+async def test_a_query_that_contradicts_the_rest_gives_way_with_a_warning(option, dsn):
+    name, _, value = option.partition("=")
+    with pytest.warns(UserWarning, match=name) as warned:
+        assert await ask(f"{dsn}?{option}", "SELECT current_database()") == urlsplit(dsn).path[1:]
+    assert value not in str(warned[0].message)
+
+
+async def test_of_two_readings_the_first_to_connect_is_kept(dsn, monkeypatch):
+    url, (closed,) = urlsplit(dsn), free_ports(1)
+    monkeypatch.setenv("PGPORT", str(closed))
+    address = Address(f"{dsn.replace(f':{url.port}/', '/')}?port={url.port}")
+    (await address.connect()).terminate()
+    callers = []
+    async with await asyncio.start_server(
+        lambda _reader, writer: callers.append(writer.close()), "127.0.0.1", closed
+    ):
+        (await address.connect()).terminate()
+    assert not callers
+
+    monkeypatch.setenv("PGPORT", str(url.port))
+    with pytest.warns(UserWarning, match="port"):
+        assert await ask(f"{dsn.replace(f':{url.port}/', '/')}?port={closed}", "SELECT 1") == 1
 
 
 async def test_a_misspelt_option_is_named(dsn):
