@@ -9,6 +9,7 @@ from runnerq import Client, ConfigurationError, StorageError, Worker, activity
 from runnerq.postgres import PostgresStorage
 from tests.cli.conftest import Cli
 from tests.faults.test_slow_statements import SLOW_HISTORY, WAITING, is_zero, load_history
+from tests.postgres.link.test_urls import ask
 from tests.support.pgbouncer import PgBouncer
 from tests.support.watching import eventually
 
@@ -94,6 +95,23 @@ async def test_the_command_line_goes_through_it_too(pooled, dsn):
     assert [row["id"] for row in await cli.json("list", RUNNERQ_PGBOUNCER="1")] == [id]
     await cli("cancel", id, "--pgbouncer")
     await cli("doctor", "--pgbouncer", "--listen-dsn", dsn)
+
+
+async def test_doctor_judges_notifications_as_a_worker_meets_them(pooled, dsn):
+    cli = Cli(f"{pooled}?pgbouncer=true")
+    assert "a pooler cannot carry it" in (await cli("doctor")).stdout
+    assert "transaction mode" in (await cli("doctor", "--listen-dsn", pooled, code=1)).stdout
+    with PgBouncer(dsn, mode="session") as sessions:
+        report = (await cli("doctor", "--listen-dsn", sessions.dsn)).stdout
+    assert "a notification came back" in report
+
+
+async def test_migrating_leaves_no_setting_to_the_poolers_other_clients(dsn, db):
+    await db.execute(f"ALTER DATABASE {urlsplit(dsn).path[1:]} SET lock_timeout = '8s'")
+    with PgBouncer(dsn, pool_size=1) as bouncer:
+        pooled = f"{bouncer.dsn}?pgbouncer=true"
+        await PostgresStorage.migrate(pooled)
+        assert await ask(pooled, "SHOW lock_timeout") == "8s"
 
 
 async def test_a_session_pooler_carries_hints_and_subscriptions(pooled, dsn, client):

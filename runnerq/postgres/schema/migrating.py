@@ -46,7 +46,7 @@ async def migrate(dsn: str, *, pgbouncer: bool = False) -> Outcome:
     try:
         (settings,) = await connection.fetch(SQL["server_settings"], timeout=CONNECT_TIMEOUT)
         check_server(address, settings)
-        if not pgbouncer:  # which would hand the settings on to some other client
+        if not address.pgbouncer:  # which would hand the settings on to some other client
             await connection.execute(SQL["wait_without_limit"])
         return await _Migrator(address, connection, bundles.current()).run()
     except DRIVER_ERRORS as error:
