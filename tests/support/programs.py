@@ -7,14 +7,21 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
-# Debian keeps pgbouncer off an ordinary user's PATH, and .ci/run puts Jaeger under /opt.
-EXTRA_FOLDERS = ["/usr/sbin", "/opt/jaeger/bin"]
+# Debian keeps pgbouncer and pg_ctl off an ordinary user's PATH, and .ci/run puts Jaeger under /opt.
+EXTRA_FOLDERS = [
+    "/usr/sbin",
+    "/opt/jaeger/bin",
+    *map(str, Path("/usr/lib/postgresql").glob("*/bin")),
+]
 HOW_TO_INSTALL = {
     "chromium": "apt-get install chromium",
     "jaeger-all-in-one": "micromamba create -p /opt/jaeger -c conda-forge jaeger-all-in-one",
+    "openssl": "apt-get install openssl",
+    "pg_ctl": "apt-get install postgresql",
     "pgbouncer": "apt-get install pgbouncer",
     "prometheus": "apt-get install prometheus",
     "promtool": "apt-get install prometheus",
