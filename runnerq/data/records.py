@@ -176,7 +176,8 @@ class ScheduleRecord(Record):
 class SubscriptionRecord(Record):
     """A durable subscription. `lag` counts the events that it has yet to acknowledge, to 100,000.
 
-    `lag_seconds` is the age of the oldest of those that were counted.
+    `lag_seconds` is the age of the oldest of those that were counted. One that is `stranded` cannot
+    resume, because the database was restored or moved, and every event is kept for it.
     """
 
     name: str
@@ -184,6 +185,7 @@ class SubscriptionRecord(Record):
     consuming: bool
     lag: int
     lag_seconds: float
+    stranded: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

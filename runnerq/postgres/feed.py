@@ -1,8 +1,10 @@
 """The events of every process on the queue, in the order in which they are safe to read."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import AsyncGenerator
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import asyncpg
 
@@ -20,12 +22,16 @@ from runnerq.runtime.tasks import pauses
 logger = logging.getLogger("runnerq")
 Batches = AsyncGenerator[list[ActivityEvent], None]
 
+# Seconds past its next poll at which the server ends the session of a consumer that has caught up.
+IDLE_PATIENCE = 25.0
+
 
 class Feed:
     """Durable subscriptions, and a tail for watching."""
 
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
+        self._closed_sessions: set[int] = set()
 
     async def subscriptions(self) -> list[SubscriptionRecord]:
         return [SubscriptionRecord(**row) for row in await self._calls.fetch("subscriptions")]
@@ -56,28 +62,26 @@ class Feed:
             await asyncio.sleep(poll_interval)
 
     async def subscribe(self, name: str, batch_size: int, poll_interval: float) -> Batches:
-        # A first window can be millions of events, so each failure allows the next try longer.
+        # A slow link may need longer for a batch, so each failure allows the next try longer.
         timeout = self._calls.database.timeout
         created, waits = False, pauses()
         while True:
             try:
-                if not created:  # only once: a reconnect must not bring back what was dropped
-                    await self._calls.fetch("create_subscription", name)
-                    created = True
-                async with self._calls.database.session() as session:
+                while not created:  # only once: a reconnect must not bring back what was dropped
+                    ((created,),) = await self._calls.fetch("create_subscription", name)
+                async with self._session() as session:
                     id = await self._take_over(session, name, poll_interval)
                     # A lost session loses its acknowledgement too: another may have read on since.
-                    done = (0, 0)
+                    done, idle = (0, 0), False
                     while True:
-                        arguments = (self._calls.queue, name, id, *done, batch_size)
-                        try:
-                            rows = await session.fetch(
-                                SQL["next_batch"], *arguments, timeout=timeout
-                            )
-                        except asyncpg.NoDataFoundError:
-                            raise _dropped(name) from None
+                        rows = await self._next_batch(session, name, id, done, batch_size, timeout)
                         timeout, waits = self._calls.database.timeout, pauses()
-                        if not rows:
+                        if idle != (not rows):
+                            # With a batch in hand, a consumer may be silent for any time.
+                            idle = not rows
+                            silence = poll_interval + IDLE_PATIENCE if idle else 0
+                            await session.execute(SQL["limit_silence"], silence, timeout=timeout)
+                        if idle:
                             await asyncio.sleep(poll_interval)
                             continue
                         done = (rows[0]["place"], rows[-1]["place"])
@@ -88,26 +92,56 @@ class Feed:
                 timeout = min(timeout * 2, 10 * SECONDS_FOR_A_TREE)
                 await asyncio.sleep(next(waits))
 
+    @contextlib.asynccontextmanager
+    async def _session(self) -> AsyncIterator[Connection]:
+        """It ends those that were closed before it, in case a proxy has kept their other end."""
+        timeout, mark = self._calls.database.timeout, secrets.randbits(63)
+        async with self._calls.database.session() as session:
+            if closed := list(self._closed_sessions):
+                # A role that was set after the login may not be allowed to.
+                with contextlib.suppress(asyncpg.InsufficientPrivilegeError):
+                    await session.execute(SQL["end_sessions"], closed, timeout=timeout)
+                self._closed_sessions.difference_update(closed)
+            try:
+                await session.execute(SQL["prepare_consumer"], mark, timeout=timeout)
+                yield session
+            finally:
+                self._closed_sessions.add(mark)
+
     async def _take_over(self, session: Connection, name: str, poll_interval: float) -> int:
         """Become the name's one consumer. The lock goes with the session, even after SIGKILL."""
         timeout = self._calls.database.timeout
-        await session.execute(SQL["prepare_consumer"], timeout=timeout)
         while True:
             row = await session.fetchrow(
                 SQL["lock_subscription"], self._calls.queue, name, timeout=timeout
             )
             if row is None:
                 raise _dropped(name)
-            if row["restored"]:
-                raise SubscriptionError(
-                    f"subscription {name!r} cannot resume: its cursor is made of the transaction "
-                    "ids of the cluster that this database was restored or upgraded from. No event "
-                    "is lost. Subscribe under a new name, which reads from the oldest event kept, "
-                    "and then drop this one"
-                )
             if row["locked"]:
                 return int(row["id"])
             await asyncio.sleep(poll_interval)
+
+    async def _next_batch(
+        self,
+        session: Connection,
+        name: str,
+        id: int,
+        done: tuple[int, int],
+        size: int,
+        timeout: float,
+    ) -> list[Row]:
+        arguments = (self._calls.queue, name, id, *done, size)
+        try:
+            return await session.fetch(SQL["next_batch"], *arguments, timeout=timeout)
+        except asyncpg.NoDataFoundError:
+            raise _dropped(name) from None
+        except asyncpg.ObjectNotInPrerequisiteStateError:
+            raise SubscriptionError(
+                f"subscription {name!r} cannot resume: its cursor is made of the transaction "
+                "ids of the cluster that this database was restored or upgraded from. No event "
+                "is lost. Subscribe under a new name, which reads from the oldest event kept, "
+                "and then drop this one"
+            ) from None
 
     def _events(self, rows: list[Row]) -> list[ActivityEvent]:
         return [to_event(row, self._calls.queue) for row in rows if row["name"] is not None]

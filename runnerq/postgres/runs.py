@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from uuid import UUID
 
+from runnerq.errors import SubscriptionError
 from runnerq.events import ActivityEvent
 from runnerq.postgres.arguments import (
     SECONDS_FOR_A_TREE,
@@ -89,7 +90,12 @@ class ForRuns(Role):
         )
         answer = json.loads(row[0])
         if bookmark:
-            bookmark.place = answer["bookmark"]
+            bookmark.place = answer.get("bookmark")
+        if name := answer.get("stranded"):
+            raise SubscriptionError(
+                f"retention is held up by subscription {name!r}, which cannot resume since the "
+                "database was restored or moved: subscribe under a new name, and then drop this one"
+            )
         return Swept(answer["trees"], answer["activities"], answer["histories"])
 
 

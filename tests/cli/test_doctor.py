@@ -1,13 +1,19 @@
 """`doctor` names each trouble, and is quiet without it."""
 
+import asyncio
 import threading
 from dataclasses import replace
 
 import pytest
 
 from runnerq import activity, events
+from runnerq.cli.commands.doctor import writing
+from runnerq.postgres import PostgresStorage
+from runnerq.postgres.embedded import EmbeddedPostgres
 from runnerq.storage.messages import Write
 from runnerq.testing.conformance import moves
+from tests.cli.conftest import Cli
+from tests.support.schemas import connected
 from tests.support.watching import Recording, eventually
 
 
@@ -89,3 +95,51 @@ async def test_a_crowd_is_cut_short_and_a_long_history_is_not_read(cli, storage,
             " WHERE relnamespace = 'runnerq'::regnamespace"
         )
     assert read < 200
+
+
+async def test_a_write_is_tried_and_leaves_no_row(cli, db):
+    assert {"check": "write", "result": "ok"}.items() <= (await cli.json("doctor"))[1].items()
+    assert await db.fetchval("SELECT pg_relation_size('runnerq.probes')") > 100_000
+    await db.execute("VACUUM runnerq.probes")
+    assert await db.fetchval("SELECT pg_relation_size('runnerq.probes')") == 0
+
+
+@pytest.fixture(scope="module")
+def server():
+    with EmbeddedPostgres() as server:
+        asyncio.run(PostgresStorage.migrate(server.dsn))
+        yield server
+
+
+async def test_a_missing_privilege(server):
+    async with connected(server.dsn) as db:
+        await db.execute(
+            "CREATE ROLE app LOGIN PASSWORD 'secret'; GRANT USAGE ON SCHEMA runnerq TO app;"
+            "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA runnerq TO app"
+        )
+        cli = Cli("postgresql://app:secret@" + server.dsn.rpartition("@")[2])
+        await cli("doctor")
+        await db.execute("REVOKE UPDATE ON runnerq.activities FROM app")
+    (problem,) = await problems(cli, "write")
+    assert "lacks a privilege on activities:" in problem
+
+
+async def test_a_standby(server):
+    server.stop()
+    (signal := server._folder / "data" / "standby.signal").touch()
+    server.start()
+    try:
+        (problem,) = await problems(Cli(server.dsn), "write")
+    finally:
+        server.stop()
+        signal.unlink()
+        server.start()
+    assert "read-only" in problem
+
+
+async def test_a_commit_that_waits_for_a_standby(monkeypatch):
+    monkeypatch.setattr(writing, "PATIENCE", 0.3)
+    with EmbeddedPostgres(settings={"synchronous_standby_names": "absent"}) as server:
+        await PostgresStorage.migrate(f"{server.dsn}?options=-csynchronous_commit%3Dlocal")
+        (problem,) = await problems(Cli(server.dsn), "write")
+    assert "synchronous_standby_names" in problem

@@ -82,9 +82,10 @@ async def list_subscriptions() -> None:
 
 
 def _row(subscription: SubscriptionRecord) -> dict[str, object]:
+    status = "live" if subscription.consuming else "no consumer"
     return {
         "name": subscription.name,
-        "status": "live" if subscription.consuming else "no consumer",
+        "status": "cannot resume" if subscription.stranded else status,
         "lag": text.counted(subscription.lag, "event"),
         "oldest unread": text.span(subscription.lag_seconds) if subscription.lag else "",
         "created": text.relative(subscription.created_at),

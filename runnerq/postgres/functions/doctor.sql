@@ -39,3 +39,27 @@ BEGIN
      WHERE dead.last_error ->> 'type' = 'LeaseExpired' ORDER BY dead.finished_at DESC);
 END $$;
 CALL runnerq.pin_plans('runnerq.troubled_runs');
+
+-- Writes enough to need new pages, and deletes it. Returns the tables that the role may not use.
+CREATE OR REPLACE FUNCTION runnerq.try_write() RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    written tid[];
+    refused text[] := ARRAY(
+        SELECT DISTINCT c.relname::text
+        FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+        WHERE c.relnamespace = 'runnerq'::regnamespace AND c.relkind = 'r'
+          AND c.relname NOT IN ('migrations', 'upgrades', 'installation')
+          AND NOT has_table_privilege(c.oid, privilege) ORDER BY 1);
+BEGIN
+    IF refused = '{}' THEN
+        -- Each row is too short to be compressed. There are enough for autovacuum to take them
+        -- away and give back their pages, so the next try needs new ones again.
+        WITH probe AS (
+            INSERT INTO runnerq.probes SELECT repeat('x', 1900) FROM generate_series(1, 64)
+            RETURNING ctid
+        )
+        SELECT array_agg(ctid) INTO written FROM probe;
+        DELETE FROM runnerq.probes p WHERE p.ctid = ANY (written);
+    END IF;
+    RETURN refused;
+END $$;

@@ -1,67 +1,148 @@
 -- The durable feed. A subscription's cursor is a snapshot: it has taken the events of every
--- transaction that the snapshot sees. Moving to a newer snapshot takes those that committed in
--- between, however late, and a transaction that is still open holds nothing up.
+-- transaction that the snapshot sees. Moving to a newer snapshot, its `aim`, takes those that
+-- committed in between, however late, and a transaction that is still open holds nothing up.
+-- That window is copied into runnerq.undelivered a page at a time, by transaction and position.
 
--- Transaction ids mean something only within one cluster.
-CREATE OR REPLACE FUNCTION runnerq.cluster_id() RETURNS bigint LANGUAGE sql STABLE
-AS 'SELECT system_identifier FROM pg_control_system()';
+-- Whether a cursor covers an event. Where a restore has brought transaction ids that this cluster
+-- had yet to reach, the first window takes those events too. A new cursor covers nothing.
+CREATE OR REPLACE FUNCTION runnerq.covers(taken pg_snapshot, restored_pos bigint, tx xid8, writer xid)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT pg_visible_in_snapshot(tx, taken)
+        OR restored_pos > 0 AND pg_snapshot_xmax(taken) > '1' AND runnerq.predates(writer, tx)
+$$;
 
--- The events, on any queue, of the transactions before `horizon` that `taken` does not see.
-CREATE OR REPLACE FUNCTION runnerq.events_between(taken pg_snapshot, horizon xid8)
-RETURNS SETOF runnerq.events LANGUAGE sql STABLE AS $$
-    SELECT * FROM runnerq.events e WHERE e.tx >= pg_snapshot_xmax(taken) AND e.tx < horizon
+CREATE OR REPLACE FUNCTION runnerq.has_taken(s runnerq.subscriptions, tx xid8, pos bigint, writer xid)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT runnerq.covers(s.taken, s.restored_pos, tx, writer) OR s.aim IS NOT NULL
+        AND (tx, pos) <= (s.reached_tx, s.reached_pos) AND runnerq.covers(s.aim, s.restored_pos, tx, writer)
+$$;
+
+-- The events, on any queue, that lie past the given one and whose transactions `taken` does not
+-- see. It has at least the first `most`. Only a first window reads those from the future.
+CREATE OR REPLACE FUNCTION runnerq.events_past(
+    taken pg_snapshot, past_tx xid8, past_pos bigint, aim pg_snapshot, most bigint
+) RETURNS TABLE (
+    queue text, activity_id uuid, seq integer, at timestamptz, tx xid8, pos bigint, writer xid, place tid
+) LANGUAGE sql STABLE AS $$
+    SELECT late.* FROM pg_snapshot_xip(taken) was_open, LATERAL (
+        SELECT e.queue, e.activity_id, e.seq, e.at, e.tx, e.pos, e.xmin, e.ctid FROM runnerq.events e
+        WHERE e.tx = was_open AND e.pos > CASE WHEN was_open = past_tx THEN past_pos ELSE 0 END
+        ORDER BY e.pos FETCH FIRST (most) ROWS WITH TIES) late
+    WHERE was_open >= past_tx
     UNION ALL
-    SELECT * FROM runnerq.events e WHERE e.tx = ANY (ARRAY(SELECT pg_snapshot_xip(taken)))
+    (SELECT e.queue, e.activity_id, e.seq, e.at, e.tx, e.pos, e.xmin, e.ctid FROM runnerq.events e
+     WHERE (e.tx, e.pos) > (greatest(past_tx, pg_snapshot_xmax(taken)),
+                            CASE WHEN past_tx >= pg_snapshot_xmax(taken) THEN past_pos ELSE 0 END)
+       AND e.tx < CASE WHEN pg_snapshot_xmax(taken) = '1'
+                       THEN '9223372036854775807' ELSE pg_snapshot_xmax(aim) END
+     ORDER BY e.tx, e.pos FETCH FIRST (most) ROWS WITH TIES)
 $$;
 
--- The window from `taken` to the running statement. A restore can bring transaction ids that this
--- cluster has yet to reach: a first window takes those too, and later ones must not scan them.
-CREATE OR REPLACE FUNCTION runnerq.events_since(taken pg_snapshot) RETURNS SETOF runnerq.events
-LANGUAGE sql STABLE AS $$
-    SELECT * FROM runnerq.events_between(taken, CASE WHEN pg_snapshot_xmax(taken) = '1'
-        THEN '9223372036854775807' ELSE pg_snapshot_xmax(pg_current_snapshot()) END)
+-- All those, up to the running statement, that a cursor does not cover.
+CREATE OR REPLACE FUNCTION runnerq.events_beyond(taken pg_snapshot, restored_pos bigint)
+RETURNS TABLE (queue text, at timestamptz, place tid) LANGUAGE sql STABLE AS $$
+    SELECT e.queue, e.at, e.place
+    FROM runnerq.events_past(taken, '0', 0, pg_current_snapshot(), 2147483647) e
+    WHERE NOT runnerq.covers(taken, restored_pos, e.tx, e.writer)
 $$;
-
--- The last event that is here although, by its transaction id, it has not committed; or 0.
-CREATE OR REPLACE FUNCTION runnerq.restored_pos() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT coalesce(max(e.pos), 0)
-            FROM runnerq.events_between(pg_current_snapshot(), '9223372036854775807') e);
-END $$;
-CALL runnerq.pin_plans('runnerq.restored_pos');
 
 -- Keeps reading and dropping apart. A row lock would make every idle poll a write.
 CREATE OR REPLACE FUNCTION runnerq.lock_cursor(subscription_id integer) RETURNS void LANGUAGE sql
 AS $$ SELECT pg_advisory_xact_lock(hashtext('runnerq.undelivered'), subscription_id) $$;
 
--- Moves a cursor to the present, and returns the first position in the window, if there is any.
+-- Copies the next page of a window, and returns the cursor as it then stands, and the first place
+-- that is ready. An older transaction can hold an activity's later event, which then waits at a
+-- negative place for the page that has the one before it.
+CREATE OR REPLACE FUNCTION runnerq.take_page(
+    INOUT s runnerq.subscriptions, size integer, OUT first_place bigint, OUT scanned bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    page_end record;
+BEGIN
+    WITH page AS MATERIALIZED (
+        SELECT * FROM runnerq.events_past(s.taken, s.reached_tx, s.reached_pos, s.aim, size) e
+        ORDER BY e.tx, e.pos FETCH FIRST (size) ROWS WITH TIES
+    ), edge AS MATERIALIZED (
+        SELECT tx, pos, (SELECT count(*) FROM page) AS length FROM page
+        ORDER BY tx DESC, pos DESC LIMIT 1
+    ), fresh AS MATERIALIZED (
+        SELECT activity_id, seq, pos FROM page
+        WHERE queue = s.queue AND runnerq.covers(s.aim, s.restored_pos, tx, writer)
+          AND NOT runnerq.covers(s.taken, s.restored_pos, tx, writer)
+    ), waited AS (
+        DELETE FROM runnerq.undelivered u WHERE u.subscription = s.id AND u.pos < 0 AND (
+            (SELECT count(*) FROM page) < size OR u.activity_id IN (SELECT activity_id FROM fresh))
+        RETURNING u.activity_id, u.seq, 0 AS pos
+    ), judged AS (
+        -- Positions give the order between activities. Within one, a move may have upset them.
+        SELECT activity_id, seq, max(pos) OVER history AS turn, bool_or(
+            seq > 1 AND (SELECT length FROM edge) >= size AND EXISTS (
+                SELECT FROM runnerq.events e, edge
+                WHERE (e.activity_id, e.seq) = (ours.activity_id, ours.seq - 1)
+                  AND ((e.tx, e.pos) > (edge.tx, edge.pos)) IS TRUE
+                  AND NOT runnerq.covers(s.taken, s.restored_pos, e.tx, e.xmin) OFFSET 0)
+        ) OVER history AS early
+        FROM (TABLE fresh UNION ALL TABLE waited) ours
+        WINDOW history AS (PARTITION BY activity_id ORDER BY seq)
+    ), placed AS (
+        INSERT INTO runnerq.undelivered
+        SELECT s.id, seq, (s.last_place + row_number() OVER (ORDER BY turn, seq))
+                          * CASE WHEN early THEN -1 ELSE 1 END, activity_id, s.queue
+        FROM judged RETURNING pos
+    )
+    SELECT (SELECT tx FROM edge), (SELECT pos FROM edge), (SELECT count(*) FROM page) AS length,
+           count(*) AS places, min(pos) FILTER (WHERE pos > 0) AS first
+    INTO page_end FROM placed;
+
+    first_place := page_end.first;
+    scanned := page_end.length;
+    s.last_place := s.last_place + page_end.places;
+    s.reached_tx := page_end.tx;
+    s.reached_pos := page_end.pos;
+    IF scanned < size THEN
+        s.taken := s.aim;
+        s.aim := NULL;
+    END IF;
+END $$;
+
+-- Moves a cursor a page towards the present, and returns the first place that is ready, if any.
 CREATE OR REPLACE FUNCTION runnerq.take_window(was runnerq.subscriptions) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-    first_pos bigint;
+    opening boolean := was.aim IS NULL;
+    page record;
 BEGIN
-    WITH fresh AS (
-        SELECT e.queue, e.pos, e.activity_id, e.seq
-        FROM runnerq.events_since(was.taken) e WHERE e.pos > was.restored_pos
-    ), advanced AS (
-        UPDATE runnerq.subscriptions s SET
-            taken = pg_current_snapshot(),
-            restored_pos = CASE WHEN pg_snapshot_xmax(was.taken) = '1'
-                THEN runnerq.restored_pos() ELSE s.restored_pos END
-        WHERE (s.queue, s.name) = (was.queue, was.name) AND EXISTS (SELECT FROM fresh)
-    ), sorted AS (
-        INSERT INTO runnerq.undelivered
-        SELECT was.id, seq, pos, activity_id, queue FROM fresh WHERE queue = was.queue ORDER BY pos
-        RETURNING pos
-    )
-    SELECT min(pos) INTO first_pos FROM sorted;
-    RETURN first_pos;
+    IF opening THEN
+        SELECT pg_current_snapshot(), '0', 0, CASE WHEN pg_snapshot_xmax(was.taken) = '1'
+            THEN runnerq.restored_pos() ELSE was.restored_pos END
+        INTO was.aim, was.reached_tx, was.reached_pos, was.restored_pos;
+    END IF;
+    page := runnerq.take_page(was, 5000);
+    IF opening AND page.scanned = 0 THEN
+        RETURN NULL;
+    END IF;
+    was := page.s;
+    IF was.restored_pos > 0 AND was.aim IS NULL AND NOT EXISTS (
+        SELECT FROM runnerq.events e WHERE e.tx >= pg_snapshot_xmax(was.taken)
+    ) THEN
+        was.restored_pos := 0;  -- the cluster has passed them all
+    END IF;
+    -- A block with a handler draws a transaction id of its own. So the row's `xmin` is later than
+    -- its cursor, unless it was restored: see runnerq.stranded.
+    BEGIN
+        UPDATE runnerq.subscriptions s
+        SET (taken, aim, reached_tx, reached_pos, last_place, restored_pos) =
+            (was.taken, was.aim, was.reached_tx, was.reached_pos, was.last_place, was.restored_pos)
+        WHERE s.id = was.id;
+    EXCEPTION WHEN raise_exception THEN RAISE;
+    END;
+    RETURN page.first_place;
 END $$;
 
 -- Acknowledges the batch from `done_from` to `done_to`, and returns the next. The caller is the
--- subscription's one consumer. Every scan starts from a position, to step over what was deleted.
--- Events go by `pos`: ordering by transaction or by time can swap one activity's events.
--- `event` is NULL if it was being deleted just as the subscription was made.
+-- subscription's one consumer. Every scan starts from a place, to step over what was deleted.
+-- `event` is NULL if it was being deleted just as the subscription was made. So is that of the one
+-- row which says to ask again at once, after a page with nothing for this consumer.
 CREATE OR REPLACE FUNCTION runnerq.next_batch(
     on_queue text, subscription_name text, subscription_id integer,
     done_from bigint, done_to bigint, most integer
@@ -75,6 +156,9 @@ BEGIN
     WHERE (s.queue, s.name, s.id) = (on_queue, subscription_name, subscription_id);
     IF NOT FOUND THEN
         RAISE no_data_found;
+    ELSIF runnerq.stranded(subscription_id) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE =
+            'the subscription cannot resume in a restored database: subscribe under a new name';
     END IF;
     DELETE FROM runnerq.undelivered u
     WHERE u.subscription = subscription_id AND u.pos BETWEEN done_from AND done_to;
@@ -82,15 +166,19 @@ BEGIN
     SELECT u.pos INTO next_pos FROM runnerq.undelivered u
     WHERE u.subscription = subscription_id AND u.pos > done_to ORDER BY u.pos LIMIT 1;
     IF NOT FOUND THEN
-        -- A late commit has lower positions than those already acknowledged.
         next_pos := runnerq.take_window(cursor_row);
     END IF;
 
-    RETURN QUERY
-    SELECT u.pos, (SELECT e FROM runnerq.events e
-                   WHERE (e.activity_id, e.seq) = (u.activity_id, u.seq))
-    FROM runnerq.undelivered u WHERE u.subscription = subscription_id AND u.pos >= next_pos
-    ORDER BY u.pos LIMIT most;
+    IF next_pos IS NULL THEN
+        RETURN QUERY SELECT s.last_place, NULL::runnerq.events FROM runnerq.subscriptions s
+        WHERE s.id = subscription_id AND coalesce(s.aim, cursor_row.aim) IS NOT NULL;
+    ELSE
+        RETURN QUERY
+        SELECT u.pos, (SELECT e FROM runnerq.events e
+                       WHERE (e.activity_id, e.seq) = (u.activity_id, u.seq))
+        FROM runnerq.undelivered u WHERE u.subscription = subscription_id AND u.pos >= next_pos
+        ORDER BY u.pos LIMIT most;
+    END IF;
 END $$;
 CALL runnerq.pin_plans('runnerq.next_batch');
 
@@ -101,24 +189,32 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM runnerq.subscriptions s, runnerq.events e
         WHERE s.queue = on_queue AND (e.activity_id, e.seq) = (target, target_seq) AND (
-            e.pos > s.restored_pos AND NOT pg_visible_in_snapshot(e.tx, s.taken)
+            NOT runnerq.has_taken(s, e.tx, e.pos, e.xmin)
             OR EXISTS (SELECT FROM runnerq.undelivered u
-                       WHERE (u.subscription, u.pos) = (s.id, e.pos) OFFSET 0)
-            OR s.cluster_id <> runnerq.cluster_id()));
+                       WHERE (u.activity_id, u.seq) = (target, target_seq) OFFSET 0)
+            OR runnerq.stranded(s.id)));
 END $$;
 
--- How far behind a subscription is, counted up to 100,000.
+-- How far behind a subscription is, counted up to 100,000. One that is stranded has read nothing.
 CREATE OR REPLACE FUNCTION runnerq.lag(s runnerq.subscriptions, OUT lag bigint, OUT lag_seconds float8)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    IF runnerq.stranded(s.id) THEN
+        SELECT NULL, '1:1:', NULL INTO s.id, s.taken, s.aim;
+    END IF;
     SELECT count(*), coalesce(-runnerq.seconds_until(min(at)), 0) INTO lag, lag_seconds
     FROM ((SELECT CASE WHEN row_number() OVER (ORDER BY u.pos) = 1 THEN
                       (SELECT e.at FROM runnerq.events e
                        WHERE (e.activity_id, e.seq) = (u.activity_id, u.seq)) END AS at
            FROM runnerq.undelivered u WHERE u.subscription = s.id)
           UNION ALL
-          SELECT e.at FROM runnerq.events_since(s.taken) e
-          WHERE e.queue = s.queue AND e.pos > s.restored_pos
+          SELECT e.at FROM runnerq.events_past(s.taken, s.reached_tx, s.reached_pos, s.aim, 2147483647) e
+          WHERE s.aim IS NOT NULL AND e.queue = s.queue
+            AND runnerq.covers(s.aim, s.restored_pos, e.tx, e.writer)
+            AND NOT runnerq.covers(s.taken, s.restored_pos, e.tx, e.writer)
+          UNION ALL
+          SELECT e.at FROM runnerq.events_beyond(coalesce(s.aim, s.taken), s.restored_pos) e
+          WHERE e.queue = s.queue
           LIMIT 100000) behind;
 END $$;
 CALL runnerq.pin_plans('runnerq.lag');
@@ -127,8 +223,9 @@ CALL runnerq.pin_plans('runnerq.lag');
 CREATE OR REPLACE FUNCTION runnerq.tail(on_queue text, taken pg_snapshot, restored_pos bigint)
 RETURNS SETOF runnerq.events LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM runnerq.events_since(taken) e
-    WHERE e.queue = on_queue AND e.pos > restored_pos;
+    RETURN QUERY SELECT e.* FROM runnerq.events_beyond(taken, restored_pos) new, LATERAL (
+        SELECT * FROM runnerq.events WHERE ctid = new.place OFFSET 0) e
+    WHERE new.queue = on_queue;
 END $$;
 CALL runnerq.pin_plans('runnerq.tail');
 

@@ -203,7 +203,8 @@ END $$;
 
 -- One batch of retention, from `bookmark` or else from the start. The root decides a tree's class,
 -- and the tree's age counts from the last of its members to finish. A `bounded` batch may end
--- before it has removed anything. The sweep is over when no bookmark comes back.
+-- before it has removed anything, or name a subscription that keeps everything for good. The sweep
+-- is over when no bookmark comes back.
 CREATE OR REPLACE FUNCTION runnerq.sweep_from(
     w runnerq.write, completed_age double precision, failed_age double precision,
     events_age double precision, most integer, bookmark json, bounded boolean
@@ -213,10 +214,16 @@ DECLARE
     deadline timestamptz := CASE WHEN bounded THEN clock_timestamp() + interval '1 s' END;
     place runnerq.bookmark := json_populate_record(
         (runnerq.now(), 0, NULL, NULL)::runnerq.bookmark, bookmark);
+    stranded text;
     batch record;
     removed jsonb;
 BEGIN
     PERFORM runnerq.begin_write(w);
+    SELECT s.name INTO stranded FROM runnerq.subscriptions s
+    WHERE s.queue = w.queue AND bounded AND runnerq.stranded(s.id) LIMIT 1;
+    IF FOUND THEN
+        RETURN json_build_object('stranded', stranded);
+    END IF;
     batch := runnerq.condemn(
         w, false, completed_age, failed_age, events_age, most, most_kept, deadline, place);
     PERFORM runnerq.delete_trees(w, batch.doomed);

@@ -1,17 +1,29 @@
 -- name: create_subscription
-INSERT INTO runnerq.subscriptions (queue, name) VALUES ($1, $2) ON CONFLICT DO NOTHING;
+-- False if it drew an id that is in use, as it can when a move has left the sequence behind.
+WITH made AS (
+    INSERT INTO runnerq.subscriptions (queue, name) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING id
+)
+SELECT EXISTS (TABLE made) OR EXISTS (SELECT FROM runnerq.subscriptions WHERE (queue, name) = ($1, $2));
 
 -- name: prepare_consumer
--- The keepalives free the lock of a consumer whose machine has vanished.
+-- The keepalives free the lock of a consumer whose machine has vanished. The lock $1 marks the
+-- session as this consumer's: a process id will not do, since a pooler hands it on.
 SELECT set_config('tcp_keepalives_idle', '10', false),
        set_config('tcp_keepalives_interval', '5', false),
        set_config('tcp_keepalives_count', '3', false),
-       set_config('idle_session_timeout', '0', false);
+       set_config('idle_session_timeout', '0', false),
+       pg_advisory_lock($1);
+
+-- name: limit_silence
+SELECT set_config('idle_session_timeout', least($1::float8 * 1000, 2147483647)::integer::text, false);
+
+-- name: end_sessions
+SELECT pg_terminate_backend(pid) FROM pg_locks
+WHERE locktype = 'advisory' AND granted AND objsubid = 1
+  AND (classid::bigint << 32 | objid::bigint) = ANY ($1);
 
 -- name: lock_subscription
-SELECT id, pg_try_advisory_lock(hashtext('runnerq.subscriptions'), id) AS locked,
-       cluster_id <> runnerq.cluster_id()
-           OR pg_snapshot_xmax(taken) > pg_snapshot_xmax(pg_current_snapshot()) AS restored
+SELECT id, pg_try_advisory_lock(hashtext('runnerq.subscriptions'), id) AS locked
 FROM runnerq.subscriptions WHERE queue = $1 AND name = $2;
 
 -- name: next_batch
@@ -30,7 +42,7 @@ FROM (SELECT pg_current_snapshot()::text AS taken) now
 LEFT JOIN runnerq.tail($1, $2::text::pg_snapshot, $3) ON true ORDER BY pos;
 
 -- name: subscriptions
-SELECT s.name, s.created_at, behind.*, EXISTS (
+SELECT s.name, s.created_at, behind.*, runnerq.stranded(s.id) AS stranded, EXISTS (
     SELECT FROM pg_locks l JOIN pg_database d ON d.oid = l.database
     WHERE l.locktype = 'advisory' AND l.granted AND d.datname = current_database()
       AND (l.classid, l.objid, l.objsubid) = (hashtext('runnerq.subscriptions')::oid, s.id::oid, 2)

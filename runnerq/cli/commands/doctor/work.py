@@ -31,20 +31,28 @@ async def workers(storage: PostgresStorage) -> list[Finding]:
     ] or [Finding("workers", "ok", f"{counted(len(live), 'live worker')}, and no unserved work")]
 
 
-async def holds(storage: PostgresStorage) -> list[Finding]:
+async def pauses(storage: PostgresStorage) -> list[Finding]:
     """What someone set up on purpose, and may have forgotten."""
-    paused = [
+    return [
         Finding("pauses", "note", f"{repr(limit.type) if limit.type else 'the queue'} is paused")
         for limit in await storage.limits()
         if limit.paused
     ]
-    return paused + [
-        Finding(
-            "subscriptions",
-            "note",
-            f"{each.name!r} has no consumer and is {counted(each.lag, 'event')} behind, "
-            "which retention keeps for it",
-        )
-        for each in await storage.subscriptions()
-        if each.lag and not each.consuming
-    ]
+
+
+async def subscriptions(storage: PostgresStorage) -> list[Finding]:
+    findings = []
+    for each in await storage.subscriptions():
+        if each.stranded:
+            detail = (
+                f"{each.name!r} cannot resume since the database was restored or moved, and stops "
+                "retention: subscribe under a new name, then `runnerq subscriptions drop` this one"
+            )
+            findings.append(Finding("subscriptions", "problem", detail))
+        elif each.lag and not each.consuming:
+            detail = (
+                f"{each.name!r} has no consumer and is {counted(each.lag, 'event')} behind, "
+                "which retention keeps for it"
+            )
+            findings.append(Finding("subscriptions", "note", detail))
+    return findings
