@@ -67,6 +67,11 @@ _STEP_KINDS = (
     "wait_any",
     "race",
     "gather",
+    "compensate",
+    "keep",
+    "undo",
+    "receive",
+    "send",
 )
 _ABORT_REASONS = ("timeout", "cancelled", "claim_lost", "shutdown")
 _SUBSCRIPTION = (*QUEUE, "subscription")

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 from runnerq import events
 from runnerq.activities.definition import Activity, activity
 from runnerq.activities.handles import ActivityHandle
+from runnerq.activities.snooze import Snooze
+from runnerq.activities.streams import StreamItem
 from runnerq.client.client import Client
 from runnerq.data.failures import Failure
 from runnerq.data.records import (
     ActivityRecord,
     LimitRecord,
+    MessageRecord,
     Progress,
     QueueStat,
     ScheduleRecord,
@@ -29,6 +32,7 @@ from runnerq.errors import (
     ActivityNotFoundError,
     ConfigurationError,
     DuplicateActivityError,
+    InboxFullError,
     InvalidStatusError,
     ListenerOverflowError,
     NonRetryableError,
@@ -72,9 +76,11 @@ __all__ = [
     "Excerpts",
     "ExecutorRecord",
     "Failure",
+    "InboxFullError",
     "InvalidStatusError",
     "LimitRecord",
     "ListenerOverflowError",
+    "MessageRecord",
     "NonRetryableError",
     "Observer",
     "Progress",
@@ -88,6 +94,7 @@ __all__ = [
     "SerializationError",
     "SignalTimeoutError",
     "Snapshot",
+    "Snooze",
     "Status",
     "StepFailedError",
     "StepRecord",
@@ -97,6 +104,7 @@ __all__ = [
     "StorageError",
     "StorageUnavailableError",
     "Stored",
+    "StreamItem",
     "Submission",
     "SubscriptionError",
     "SubscriptionRecord",

@@ -80,7 +80,7 @@ class StepFailedError(NonRetryableError):
 
 
 class SignalTimeoutError(NonRetryableError, TimeoutError):
-    """No signal came before the wait's deadline."""
+    """No signal or message came before the wait's deadline."""
 
 
 class RunAbortedError(RunnerQError):
@@ -108,6 +108,10 @@ class DuplicateActivityError(RunnerQError):
 
 class InvalidStatusError(RunnerQError):
     """The activity is in no state for this command."""
+
+
+class InboxFullError(RunnerQError):
+    """The activity has as many unread messages as it may. This one was not sent."""
 
 
 class ListenerOverflowError(RunnerQError):

@@ -18,6 +18,7 @@ from runnerq.data.records import AbortReason, FailureCause, OnDuplicate, Priorit
 __all__ = [
     "ActivityCancelled",
     "ActivityCompleted",
+    "ActivityContinued",
     "ActivityDeadLetter",
     "ActivityEvent",
     "ActivityFailed",
@@ -27,6 +28,7 @@ __all__ = [
     "ActivityRequeued",
     "ActivityRescheduled",
     "ActivityRetrying",
+    "ActivitySnoozed",
     "ActivityStarted",
     "ActivitySubmitted",
     "ActivityWoken",
@@ -35,6 +37,9 @@ __all__ = [
     "Event",
     "HeartbeatFailed",
     "ListenerError",
+    "MessageRejected",
+    "MessageSent",
+    "MessagesHandedOn",
     "PriorityChanged",
     "RetentionSwept",
     "RunAborted",
@@ -44,6 +49,7 @@ __all__ = [
     "SignalReceived",
     "StepCompleted",
     "StepFailed",
+    "StepRetrying",
     "TicksSkipped",
     "UnknownEvent",
     "WorkerDraining",
@@ -108,6 +114,7 @@ class ActivitySubmitted(ActivityEvent):
     idempotency_key: str | None
     on_duplicate: OnDuplicate
     metadata: Mapping[str, str] = field(hash=False)
+    compensates: bool = False
 
 
 @_event
@@ -167,6 +174,33 @@ class ActivityReleased(ActivityEvent):
 
 
 @_event
+class ActivitySnoozed(ActivityEvent):
+    """The handler raised `Snooze`, and will run again with no attempt spent."""
+
+    duration: float
+    due_at: datetime
+
+
+@_event
+class ActivityContinued(ActivityEvent):
+    """It began a new `generation`. This has its whole state, so a history may begin here."""
+
+    duration: float
+    due_at: datetime
+    generation: int
+    created_at: datetime
+    depth: int
+    priority: Priority
+    max_attempts: int | None
+    timeout: float | None
+    retry_delay: float
+    max_retry_delay: float
+    idempotency_key: str | None
+    metadata: Mapping[str, str] = field(hash=False)
+    compensates: bool
+
+
+@_event
 class ActivityParked(ActivityEvent):
     """It gave up its slot to wait. `waits` names the first 20 things that it waits for."""
 
@@ -177,7 +211,7 @@ class ActivityParked(ActivityEvent):
 
 @_event
 class ActivityWoken(ActivityEvent):
-    """A wait is over, because of a `timer`, a `signal` or a `result`."""
+    """A wait is over, because of a `timer`, a `signal`, a `message` or a `result`."""
 
     due_at: datetime
     reason: str
@@ -208,6 +242,41 @@ class StepFailed(ActivityEvent):
 
 
 @_event
+class StepRetrying(ActivityEvent):
+    """Attempt `step_attempt` of a step with `max_attempts` failed, and there will be another."""
+
+    step: str
+    step_attempt: int
+    duration: float
+    failure: Failure
+    due_at: datetime
+
+
+@_event
+class MessageSent(ActivityEvent):
+    """A message was queued for it, by a client or by the activity `sender_id`."""
+
+    topic: str
+    sender_id: UUID | None
+
+
+@_event
+class MessageRejected(ActivityEvent):
+    """`ctx.messages` passed over a message that does not fit its type."""
+
+    topic: str
+    failure: Failure
+
+
+@_event
+class MessagesHandedOn(ActivityEvent):
+    """It completed with `count` messages of its conversation unread, which a successor now has."""
+
+    successor_id: UUID
+    count: int
+
+
+@_event
 class SignalReceived(ActivityEvent):
     """A signal was stored for it."""
 
@@ -216,9 +285,10 @@ class SignalReceived(ActivityEvent):
 
 @_event
 class ActivityRedriven(ActivityEvent):
-    """An operator retried it, with a fresh budget of attempts."""
+    """An operator retried it, with new attempts. One that starts over has a new `generation`."""
 
     due_at: datetime
+    generation: int | None = None
 
 
 @_event

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
 from uuid import UUID
@@ -91,6 +93,11 @@ class Activity(Generic[In, Out]):
     @cached_property
     def _has_default(self) -> bool:
         return self._handler is not None and signatures.input_has_default(self._handler)
+
+    def _as_compensation(self) -> Activity[In, Out]:
+        undoing = copy.copy(self)
+        undoing._options = replace(self._options, compensates=True)
+        return undoing
 
     def _check_types(self) -> tuple[Codec, Codec]:
         return self._input, self._output

@@ -1,23 +1,34 @@
 """A typed reference to one activity."""
 
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import ContextVar
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast, overload
 from uuid import UUID
 
+from runnerq.activities import messages
+from runnerq.activities.access import Access
 from runnerq.activities.definition import Activity
-from runnerq.activities.results import Results
+from runnerq.activities.payloads import codec_for
+from runnerq.activities.streams import StreamItem
 from runnerq.data.failures import Failure
 from runnerq.data.records import Status
-from runnerq.errors import ActivityCancelledError, ActivityFailedError
+from runnerq.errors import (
+    ActivityCancelledError,
+    ActivityFailedError,
+    ActivityNotFoundError,
+    InvalidStatusError,
+)
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
-from runnerq.storage.messages import Standing
+from runnerq.storage.messages import Message, Standing
 
+Value = TypeVar("Value")
 Out_co = TypeVar("Out_co", covariant=True)
 
 
 class DurableWaiter(Protocol):
-    """The run in whose handler a result is being awaited."""
+    """The run in whose handler a handle is being used."""
 
     @property
     def run(self) -> object: ...
@@ -25,23 +36,35 @@ class DurableWaiter(Protocol):
     async def await_result(
         self, handle: "ActivityHandle[Any]", timeout: float | None
     ) -> Standing: ...
+    def would_replay(self) -> bool: ...
+    async def once(self, label: str, command: Callable[[], Awaitable[Any]]) -> Any: ...
+    async def send(self, handle: "ActivityHandle[Any]", message: Message) -> None: ...
 
 
 current_run: ContextVar[DurableWaiter | None] = ContextVar("runnerq.run", default=None)
 
 
-class ActivityHandle(Generic[Out_co]):
-    """What `submit` and `spawn` return. `created` is false if the idempotency key was taken."""
+def _replaying_run() -> DurableWaiter | None:
+    run = current_run.get()
+    return run if run is not None and run.would_replay() else None
 
-    __slots__ = ("_activity", "_results", "created", "id")
+
+class ActivityHandle(Generic[Out_co]):
+    """What `submit` and `spawn` return. `created` is false if the idempotency key was taken.
+
+    In a handler, outside any step, `status`, `send`, `signal` and `cancel` are recorded, so that a
+    replay does not repeat them.
+    """
+
+    __slots__ = ("_access", "_activity", "created", "id")
 
     def __init__(
-        self, results: Results, activity: Activity[Any, Any], id: UUID, created: bool
+        self, access: Access, activity: Activity[Any, Any], id: UUID, created: bool
     ) -> None:
         self.id = id
         self.created = created
         self._activity = activity
-        self._results = results
+        self._access = access
 
     async def result(self, timeout: Duration | None = None) -> Out_co:
         """Wait for the result. Awaited in a handler, this is a durable wait, which may park.
@@ -52,7 +75,80 @@ class ActivityHandle(Generic[Out_co]):
         run = current_run.get()
         if run is not None and run.can_await():
             return self._value(await run.await_result(self, seconds))
-        return self._value(await self._results.finished(self.id, seconds))
+        return self._value(await self._access.results.finished(self.id, seconds))
+
+    async def status(self) -> Status:
+        """Where the activity is in its life."""
+
+        async def look() -> Status:
+            storage = self._access.storage
+            if (standing := (await storage.load_standings([self.id])).get(self.id)) is None:
+                raise ActivityNotFoundError(self.id, storage.queue)
+            return standing.status
+
+        return Status(await self._once("status", look))
+
+    async def send(
+        self, topic: str, message: Any = None, *, idempotency_key: str | None = None
+    ) -> None:
+        """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
+        limit = self._access.storage.max_payload_bytes
+        encoded = messages.message(topic, message, idempotency_key, limit)
+        if run := _replaying_run():
+            await run.send(self, encoded)
+        else:
+            await self._access.commands.send(self.id, encoded)
+
+    async def signal(self, name: str, value: Any = None) -> bool:
+        """Send a value to `ctx.wait_for_signal(name)`. False if it has already taken one."""
+        commands = self._access.commands
+        return bool(await self._once("signal", lambda: commands.signal(self.id, name, value)))
+
+    async def cancel(self, cascade: bool = True) -> None:
+        """Cancel the activity, and with `cascade` its unfinished descendants.
+
+        In a handler, which cannot know whether it has just finished, that is no error.
+        """
+        try:
+            await self._once("cancel", lambda: self._access.commands.cancel(self.id, cascade))
+        except InvalidStatusError:
+            if not _replaying_run():
+                raise
+
+    @overload
+    def stream(
+        self, name: str, type: type[Value], *, after: int = 0
+    ) -> AsyncGenerator[StreamItem[Value], None]: ...
+    @overload
+    def stream(
+        self, name: str, type: Any = ..., *, after: int = 0
+    ) -> AsyncGenerator[StreamItem[Any], None]: ...
+    async def stream(
+        self, name: str, type: Any = Any, *, after: int = 0
+    ) -> AsyncGenerator[StreamItem[Any], None]:
+        """Yield what the handler emits after an offset, until the activity ends."""
+        items = self._access.streams.follow(
+            self.id,
+            checks.name("a stream's name", name),
+            codec_for(type),
+            checks.offset("after", after),
+        )
+        async with contextlib.aclosing(items):
+            async for item in items:
+                yield item
+
+    @overload
+    async def latest(self, name: str, type: type[Value]) -> Value | None: ...
+    @overload
+    async def latest(self, name: str, type: Any = ...) -> Any: ...
+    async def latest(self, name: str, type: Any = Any) -> Any:
+        """The last value that the handler has emitted to a stream, or None."""
+        name = checks.name("a stream's name", name)
+        return await self._access.streams.latest(self.id, name, codec_for(type))
+
+    async def _once(self, label: str, command: Callable[[], Awaitable[Any]]) -> Any:
+        run = _replaying_run()
+        return await (run.once(f"{label}:{self.id}", command) if run else command())
 
     def _value(self, standing: Standing) -> Out_co:
         if standing.status is Status.COMPLETED:

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.activities.definition import Activity, checked_activity
-from runnerq.activities.payloads import codec_for
+from runnerq.activities.payloads import Codec, codec_for
 from runnerq.data.ids import new_ids
 from runnerq.errors import ConfigurationError, SerializationError
 from runnerq.observing.hooks import Observers, Submission
@@ -67,6 +67,11 @@ def prepared(
         yield encode(storage, activity, inputs, options, ids, depth)
 
 
+def input_codec(activity: Activity[Any, Any], input: Any) -> Codec:
+    """An input that was left out need not fit the type, if the handler has a default."""
+    return codec_for(None) if input is NO_INPUT and activity._has_default else activity._input
+
+
 def encode(
     storage: QueueStorage,
     activity: Activity[Any, Any],
@@ -78,9 +83,7 @@ def encode(
     codec, name, limit = activity._input, activity.name, storage.max_payload_bytes
     what = f"the input of {name!r}"
     if inputs and inputs[0] is NO_INPUT:
-        options, inputs = options.without_input, [None]
-        if activity._has_default:
-            codec = codec_for(None)
+        codec, options, inputs = input_codec(activity, NO_INPUT), options.without_input, [None]
     unkeyed = options.to_json(depth, None)
     delay, run_at = options.delay or 0.0, options.run_at
     activities: list[NewActivity] = []

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Self, Unpack, overload
+from typing import Any, Self, TypeAlias, Unpack, overload
 from uuid import UUID
 
+from runnerq.activities import messages
+from runnerq.activities.access import Access
 from runnerq.activities.definition import Activity, In, Out, checked_activity, type_name
 from runnerq.activities.handles import ActivityHandle
-from runnerq.activities.payloads import codec_of
-from runnerq.activities.results import Results
 from runnerq.activities.submission import NO_INPUT, input_list, prepared
-from runnerq.client.commands import Commands
 from runnerq.client.schedules import Schedules
 from runnerq.client.submitting import Submitter
 from runnerq.data.records import FAILED, UNFINISHED, Priority, Status
@@ -19,9 +18,11 @@ from runnerq.observing.bus import Publisher
 from runnerq.observing.hooks import Observers
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
-from runnerq.rules.options import PRIORITIES, ActivityOptions, Options
+from runnerq.rules.options import MAX_KEY_BYTES, PRIORITIES, ActivityOptions, Options
 from runnerq.storage.messages import Command
 from runnerq.storage.protocol import Storage, checked_storage
+
+Send: TypeAlias = tuple[str, Any] | tuple[str, Any, str | None]
 
 CLOSE_PATIENCE = 3.0
 _QUEUED = frozenset({Status.PENDING, Status.SCHEDULED})
@@ -34,10 +35,10 @@ class Client(Publisher):
         super().__init__()
         self.storage = checked_storage(storage)
         self._observers = Observers(self._bus, plugins)
-        self._results = Results(storage)
+        self._access = Access(storage, self._bus)
         self._submitter = Submitter(storage, self._bus)
-        self._commands = Commands(storage, self._bus)
-        self.schedules = Schedules(storage, self._submitter, self._results)
+        self._commands = self._access.commands
+        self.schedules = Schedules(storage, self._submitter, self._access)
 
     @overload
     async def submit(
@@ -45,6 +46,7 @@ class Client(Publisher):
         activity: Activity[In, Out],
         input: In,
         *,
+        send: Send | None = None,
         connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> ActivityHandle[Out]: ...
@@ -53,6 +55,7 @@ class Client(Publisher):
         self,
         activity: Activity[None, Out],
         *,
+        send: Send | None = None,
         connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> ActivityHandle[Out]: ...
@@ -61,20 +64,27 @@ class Client(Publisher):
         activity: Activity[Any, Out],
         input: Any = NO_INPUT,
         *,
+        send: Send | None = None,
         connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> ActivityHandle[Out]:
         """Store an activity, and return once it is committed.
 
+        `send=(topic, message)` queues a message for it in the same write, and a third item is that
+        message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
+
         With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
         session or connection, it is stored in that transaction, and exists only if that commits.
         """
         with prepared(self.storage, self._observers, activity, [input], options) as (new,):
-            if connection is None:
+            if send is not None:
+                message = messages.to_send(send, self.storage.max_payload_bytes)
+                id = await self._commands.submit_and_send(new, message, connection)
+            elif connection is None:
                 id = await self._submitter.add(new)
             else:
                 (id,) = (await self.storage.submit_within(connection, [new])).ids
-        return ActivityHandle(self._results, activity, id, id == new.id)
+        return ActivityHandle(self._access, activity, id, id == new.id)
 
     async def submit_many(
         self,
@@ -93,41 +103,57 @@ class Client(Publisher):
             else:
                 ids = (await self.storage.submit_within(connection, new)).ids
         return [
-            ActivityHandle(self._results, activity, id, id is own.id or id == own.id)
+            ActivityHandle(self._access, activity, id, id is own.id or id == own.id)
             for id, own in zip(ids, new, strict=True)
         ]
 
     def handle(self, activity: Activity[Any, Out], id: UUID | str) -> ActivityHandle[Out]:
         """The handle of an activity that was submitted earlier, by any process."""
         return ActivityHandle(
-            self._results, checked_activity(activity), checks.activity_id(id), created=False
+            self._access, checked_activity(activity), checks.activity_id(id), created=False
         )
 
-    async def signal(self, id: UUID | str, name: str, value: Any = None) -> None:
-        """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept."""
-        name = checks.name("a signal's name", name)
-        payload = codec_of(value).encode(value, f"signal {name!r}", self.storage.max_payload_bytes)
-        command = Command("signal", checks.activity_id(id), UNFINISHED, name, payload)
-        await self._commands.send("signal", command)
+    async def find(
+        self, activity: Activity[Any, Out], idempotency_key: str
+    ) -> ActivityHandle[Out] | None:
+        """The handle of the activity that has this key, finished or not."""
+        key = checks.name("idempotency_key", idempotency_key, max_bytes=MAX_KEY_BYTES)
+        id = await self.storage.key_owner(checked_activity(activity).name, key)
+        return None if id is None else self.handle(activity, id)
+
+    async def send(
+        self, id: UUID | str, topic: str, message: Any = None, *, idempotency_key: str | None = None
+    ) -> None:
+        """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
+        encoded = messages.message(topic, message, idempotency_key, self.storage.max_payload_bytes)
+        await self._commands.send(checks.activity_id(id), encoded)
+
+    async def signal(self, id: UUID | str, name: str, value: Any = None) -> bool:
+        """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept.
+
+        Returns False, and stores nothing, if the handler has already taken one of that name.
+        """
+        return await self._commands.signal(checks.activity_id(id), name, value)
 
     async def cancel(self, id: UUID | str, cascade: bool = True) -> None:
         """Cancel an unfinished activity, and with `cascade` its unfinished descendants."""
-        command = Command(
-            "cancel_tree" if cascade else "cancel", checks.activity_id(id), UNFINISHED
-        )
-        await self._commands.send("cancel", command)
+        await self._commands.cancel(checks.activity_id(id), cascade)
 
-    async def retry(self, id: UUID | str) -> None:
-        """Give a failed, dead-lettered or cancelled activity a fresh budget of attempts.
+    async def retry(self, id: UUID | str, *, fresh: bool = False) -> None:
+        """Give a failed, dead-lettered or cancelled activity a new budget of attempts.
 
         Its successful steps stay. Its recorded failures are cleared, and its failed children are
         retried with it, as is all that was cancelled with it.
+
+        With `fresh`, it forgets its checkpoints and starts over. One that has been compensated can
+        be retried only so, and only once its compensations have finished.
         """
-        await self._commands.send("retry", Command("retry", checks.activity_id(id), FAILED))
+        command = Command("retry_fresh" if fresh else "retry", checks.activity_id(id), FAILED)
+        await self._commands.perform("retry", command)
 
     async def run_now(self, id: UUID | str) -> None:
         """Make a scheduled activity due at once. One that is due keeps its place in line."""
-        await self._commands.send(
+        await self._commands.perform(
             "bring forward", Command("reschedule", checks.activity_id(id), _QUEUED)
         )
 
@@ -145,13 +171,13 @@ class Client(Publisher):
         command = Command(
             "reschedule", checks.activity_id(id), _QUEUED, delay=due.delay or 0, run_at=due.run_at
         )
-        await self._commands.send("reschedule", command)
+        await self._commands.perform("reschedule", command)
 
     async def set_priority(self, id: UUID | str, priority: Priority) -> None:
         """Change the priority of an unfinished activity, from its next claim on."""
         priority = checks.choice("priority", priority, PRIORITIES)
         command = Command("set_priority", checks.activity_id(id), UNFINISHED, priority)
-        await self._commands.send("set the priority of", command)
+        await self._commands.perform("set the priority of", command)
 
     async def delete(self, id: UUID | str) -> None:
         """Delete a finished tree, given its root, with all that it owns."""

@@ -6,9 +6,9 @@ import builtins
 from datetime import datetime
 from typing import Any, Unpack, get_args
 
+from runnerq.activities.access import Access
 from runnerq.activities.definition import Activity, checked_activity
 from runnerq.activities.handles import ActivityHandle
-from runnerq.activities.results import Results
 from runnerq.activities.submission import NO_INPUT, encode
 from runnerq.activities.ticks import activities_for
 from runnerq.client.submitting import Submitter
@@ -26,10 +26,10 @@ from runnerq.storage.protocol import ScheduleStorage
 class Schedules:
     """`client.schedules`. Any worker on the queue fires them, each tick once."""
 
-    def __init__(self, storage: ScheduleStorage, submitter: Submitter, results: Results) -> None:
+    def __init__(self, storage: ScheduleStorage, submitter: Submitter, access: Access) -> None:
         self._storage = storage
         self._submitter = submitter
-        self._results = results
+        self._access = access
 
     async def set(
         self,
@@ -91,7 +91,7 @@ class Schedules:
         """Submit the schedule's activity now, paused or not. Its ticks are not affected."""
         now, schedule, template = await self._load(name)
         (id,) = await self._submitter.send(activities_for(schedule, template, [now]))
-        return ActivityHandle(self._results, Activity(template.type), id, created=True)
+        return ActivityHandle(self._access, Activity(template.type), id, created=True)
 
     async def delete(self, name: str) -> None:
         """Remove a schedule. What it has already submitted stays."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import traceback
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -37,6 +38,9 @@ class Failure:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type

@@ -11,13 +11,27 @@ from runnerq.data.failures import Failure
 
 Priority: TypeAlias = Literal["low", "normal", "high", "critical"]
 OnDuplicate: TypeAlias = Literal[
-    "return_existing", "no_reuse", "allow_reuse", "allow_reuse_on_failure"
+    "return_existing", "no_reuse", "allow_reuse", "allow_reuse_on_failure", "return_unfinished"
 ]
 AbortReason: TypeAlias = Literal["timeout", "claim_lost", "shutdown", "cancelled"]
 FailureCause: TypeAlias = Literal["error", "timeout", "lease_expired"]
 CatchUp: TypeAlias = Literal["one", "skip", "all"]
 StepKind: TypeAlias = Literal[
-    "run", "sleep", "signal", "spawn", "result", "wait_all", "wait_any", "race", "gather"
+    "run",
+    "sleep",
+    "signal",
+    "spawn",
+    "result",
+    "wait_all",
+    "wait_any",
+    "race",
+    "gather",
+    "compensate",
+    "keep",
+    "undo",
+    "receive",
+    "send",
+    "backoff",
 ]
 
 
@@ -102,6 +116,8 @@ class ActivityRecord(Record):
     idempotency_key: str | None
     metadata: Mapping[str, str] = field(hash=False)
     last_error: Failure | None
+    generation: int = 0
+    compensates: bool = False
     # Heartbeats write these two without an event, so they are no part of equality.
     progress: Progress | None = field(default=None, compare=False)
     lease_expires_at: datetime | None = field(default=None, compare=False)
@@ -134,6 +150,15 @@ class WaitRecord(Record):
     kind: StepKind
     deadline: datetime | None
     remaining: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MessageRecord(Record):
+    """A message that has not been received."""
+
+    topic: str
+    sent_at: datetime
+    value: Stored
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

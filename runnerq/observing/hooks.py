@@ -14,7 +14,7 @@ from runnerq.observing.bus import Bus
 from runnerq.observing.plugins import load_plugins
 from runnerq.rules import checks
 from runnerq.runtime.tasks import Tasks
-from runnerq.runtime.unwinding import Parked
+from runnerq.runtime.unwinding import Unwinding, members_of
 
 Hook = Callable[..., Any]
 _Base = TypeVar("_Base")
@@ -130,7 +130,7 @@ class _Around:
         raised: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if raised is not None and _is_park(raised):
+        if raised is not None and any(isinstance(each, Unwinding) for each in members_of(raised)):
             kind = raised = traceback = None
         for method, manager in reversed(self._entered):
             try:
@@ -142,9 +142,3 @@ class _Around:
 
     def _failed(self, method: Hook, error: BaseException) -> None:
         self._bus.listener_failed(method, getattr(method, "__name__", "around"), error)
-
-
-def _is_park(error: BaseException) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return error.subgroup(Parked) is not None
-    return isinstance(error, Parked)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from runnerq.data.failures import Failure
 from runnerq.data.records import ActivityRecord, Status, Verdict
-from runnerq.events import ActivityStarted, UnknownEvent
+from runnerq.events import ActivityContinued, ActivityStarted, UnknownEvent
 from runnerq.postgres.arguments import SECONDS_FOR_A_TREE
 from runnerq.postgres.calls import Calls
 from runnerq.postgres.link.database import Row
@@ -20,6 +20,7 @@ from runnerq.rules.options import PRIORITIES
 from runnerq.storage.messages import Write
 
 PAGE = 500
+_NULL_AT_FIRST = ("generation", "compensates")
 _FOLDED_FIELDS = [each.name for each in fields(ActivityRecord) if each.compare] + ["token"]
 
 
@@ -40,7 +41,7 @@ class Audit:
 
     async def _judge(self, id: UUID, rows: list[Row], repair: bool) -> Verdict:
         stored = json.loads(rows.pop(0)["detail"]) if rows[0]["name"] is None else None
-        if not rows or rows[0]["seq"] != 1:
+        if not rows or (rows[0]["seq"] != 1 and rows[0]["name"] != ActivityContinued.name):
             return Verdict(id=id, result="skipped", reason="its history was trimmed")
         try:
             history = [to_event(row, self._calls.queue) for row in rows]
@@ -84,6 +85,8 @@ def _differences(
                 return Failure.from_dict(stored[field]) == value
         except (AttributeError, KeyError, TypeError, ValueError):
             return False  # a damaged row can hold anything
+        if field in _NULL_AT_FIRST:
+            return bool((stored[field] or 0) == expected[field])
         return bool(stored[field] == expected[field])
 
     differences = [field for field in _FOLDED_FIELDS if not agrees(field)]

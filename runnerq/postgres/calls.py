@@ -19,6 +19,8 @@ _QUEUEING = {
     ev.ActivityRetrying,
     ev.ActivityRequeued,
     ev.ActivityReleased,
+    ev.ActivitySnoozed,
+    ev.ActivityContinued,
     ev.ActivityWoken,
     ev.ActivityRedriven,
     ev.ActivityRescheduled,
@@ -77,6 +79,9 @@ class Calls:
             self.database.note_work()
         self.hints.send("work", {e.activity_type for e in reply.events if type(e) in _QUEUEING})
         self.hints.send("finished", [e.activity_id for e in reply.events if type(e) in _FINISHING])
+        self.hints.send(
+            "cancel", [e.activity_id for e in reply.events if type(e) is ev.ActivityCancelled]
+        )
         self.hints.send("nudge", reply.answer.get("nudged") or ())
         return reply
 
@@ -93,7 +98,10 @@ class Calls:
             # A repeated write finds no terms for a claim that expired while its reply was lost.
             elif row[EVENT_COLUMNS] is not None:
                 started = to_event(row, self.queue)
-                claims.append(Claim._make((started, write.id, *row[EVENT_COLUMNS:])))
+                claim = Claim._make((started, write.id, *row[EVENT_COLUMNS:], 0))
+                if (terms := row[EVENT_COLUMNS - 1]) is not None:
+                    claim = claim._replace(generation=json.loads(terms).get("generation") or 0)
+                claims.append(claim)
         return Reply(events, claims, answer)
 
 

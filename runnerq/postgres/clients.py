@@ -5,22 +5,27 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.data.records import Status
-from runnerq.events import ActivityCancelled
 from runnerq.postgres.arguments import (
     SECONDS_FOR_A_TREE,
+    SECONDS_PER_BYTE,
     activity_columns,
     time_to_store,
 )
-from runnerq.postgres.calls import Role, to_submitted
+from runnerq.postgres.calls import Reply, Role, to_submitted
 from runnerq.postgres.transactions import submit_in_transaction
 from runnerq.storage.messages import (
     Command,
     Commanded,
     KeptBecause,
+    Message,
     NewActivity,
+    Sent,
     Submitted,
+    Undelivered,
     Write,
 )
+
+_OF_TREES = ("cancel", "cancel_tree", "retry", "retry_fresh")
 
 
 class ForClients(Role):
@@ -46,6 +51,34 @@ class ForClients(Role):
         )
         return to_submitted(activities, reply)
 
+    async def submit_and_send(self, write: Write, activity: NewActivity, message: Message) -> Sent:
+        reply = await self._calls.write(
+            "submit_and_send",
+            write,
+            *activity_columns([activity]),
+            *message,
+            extra_time=time_to_store([activity]) + len(message.data) * SECONDS_PER_BYTE,
+        )
+        return _sent(to_submitted([activity], reply).ids[0], reply)
+
+    async def submit_and_send_within(
+        self, connection: Any, activity: NewActivity, message: Message
+    ) -> Sent:
+        reply = await submit_in_transaction(
+            connection, self._calls.queue, self._calls.hints, [activity], message
+        )
+        return _sent(to_submitted([activity], reply).ids[0], reply)
+
+    async def send(self, write: Write, id: UUID, message: Message) -> Sent:
+        extra_time = len(message.data) * SECONDS_PER_BYTE
+        return _sent(
+            id, await self._calls.write("send", write, id, *message, extra_time=extra_time)
+        )
+
+    async def key_owner(self, type: str, key: str) -> UUID | None:
+        owner: UUID | None = (await self._calls.fetch("key_owner", type, key))[0][0]
+        return owner
+
     async def command(self, write: Write, command: Command) -> Commanded:
         reply = await self._calls.write(
             "command",
@@ -57,12 +90,17 @@ class ForClients(Role):
             command.payload,
             command.delay,
             command.run_at,
-            extra_time=SECONDS_FOR_A_TREE if command.name in ("cancel_tree", "retry") else 0,
+            extra_time=SECONDS_FOR_A_TREE if command.name in _OF_TREES else 0,
         )
-        cancelled = [e.activity_id for e in reply.events if isinstance(e, ActivityCancelled)]
-        self._calls.hints.send("cancel", cancelled)
-        status = reply.answer.get("status")
-        return Commanded(reply.answer["done"], status and Status(status), reply.events)
+        answer = reply.answer
+        status, by = answer.get("status"), answer.get("by")
+        return Commanded(
+            answer["done"],
+            status and Status(status),
+            reply.events,
+            answer.get("barred"),
+            by and UUID(by),
+        )
 
     async def delete_tree(self, write: Write, root_id: UUID) -> KeptBecause | None:
         (row,) = await self._calls.call(
@@ -82,3 +120,8 @@ class ForClients(Role):
     async def set_paused(self, type: str | None, paused: bool) -> None:
         await self._calls.fetch("configure_limit", type or "", False, paused, None, None, None)
         self._calls.hints.send("work", [type] if type else None)
+
+
+def _sent(id: UUID, reply: Reply) -> Sent:
+    because = reply.answer.get("refused")
+    return Sent(id, reply.events, because and Undelivered(because, reply.answer.get("limit")))

@@ -10,9 +10,11 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.activities.definition import Activity, type_name
+from runnerq.activities.payloads import SERIALIZATION
 from runnerq.data.records import (
     ActivityRecord,
     LimitRecord,
+    MessageRecord,
     QueueStat,
     Status,
     StepRecord,
@@ -119,6 +121,20 @@ class Reads(Role):
         """What an activity has begun to wait for and has not yet got."""
         return [
             WaitRecord(**row) for row in await self._calls.fetch("waits", checks.activity_id(id))
+        ]
+
+    async def unread_messages(
+        self, id: UUID | str, *, limit: int = 100
+    ) -> builtins.list[MessageRecord]:
+        """The messages that an activity has not received, oldest first."""
+        rows = await self._calls.fetch(
+            "unread_messages", checks.activity_id(id), checks.count("limit", limit)
+        )
+        return [
+            MessageRecord(
+                topic=topic, sent_at=sent_at, value=Stored(json.loads(data), SERIALIZATION)
+            )
+            for topic, sent_at, data in rows
         ]
 
     async def events(

@@ -4,6 +4,9 @@ import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
 
 from runnerq import events as ev
 from runnerq.data.failures import Failure
@@ -15,6 +18,22 @@ from runnerq.rules.options import PRIORITIES
 
 # Each reply and each read of events begins with the columns of an event, in this order.
 EVENT_COLUMNS = 13
+
+
+def _moment(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+_FROM_JSON: dict[str, Callable[[Any], object]] = {
+    "failure": Failure.from_dict,
+    "metadata": FrozenStrings,  # every listener gets the same event
+    "waits": tuple,
+    "created_at": _moment,
+    "due_at": _moment,
+    "sender_id": UUID,
+    "successor_id": UUID,
+}
+_RECORD_FIELDS = [each.name for each in fields(ActivityRecord)]
 
 
 def to_event(row: Row, queue: str) -> ev.ActivityEvent:
@@ -32,13 +51,10 @@ def to_event(row: Row, queue: str) -> ev.ActivityEvent:
     if "stored_name" in own_fields:
         values = {"stored_name": name, "detail": details}
     else:
-        values = {"due_at": due_at, "duration": took, **details}
-    if "failure" in own_fields:
-        values["failure"] = Failure.from_dict(values["failure"])
-    if "metadata" in own_fields:  # every listener gets the same event
-        values["metadata"] = FrozenStrings(values["metadata"])
-    if "waits" in own_fields:
-        values["waits"] = tuple(values["waits"])
+        values = {"due_at": due_at, "duration": took, "compensates": False, **details}
+        for field in details.keys() & _FROM_JSON.keys():
+            if field in own_fields and values[field] is not None:
+                values[field] = _FROM_JSON[field](values[field])
     return make(
         at, id, type, queue, seq, attempt, executor, root, parent, *map(values.get, own_fields)
     )
@@ -64,7 +80,7 @@ def to_failure(stored: str | None) -> Failure | None:
 def to_activity(row: Row) -> ActivityRecord:
     return ActivityRecord(
         **{
-            **row,
+            **{name: row[name] for name in _RECORD_FIELDS},
             "status": Status(row["status"]),
             "priority": PRIORITIES[row["priority"]],
             "metadata": FrozenStrings(json.loads(row["metadata"])),

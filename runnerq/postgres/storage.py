@@ -22,7 +22,7 @@ from runnerq.postgres.schema import installed, migrating
 from runnerq.postgres.workflows import ForWorkflows
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
-from runnerq.storage.messages import HintListener, Standing, Topic
+from runnerq.storage.messages import HintListener, Standing, StoredItem, StreamPage, Topic
 
 
 class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
@@ -103,6 +103,15 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
             id: Standing(Status(status), result, to_failure(failure))
             for id, status, result, failure in await self._calls.fetch("load_standings", ids)
         }
+
+    async def read_stream(
+        self, id: UUID, name: str, after: int | None, most: int
+    ) -> StreamPage | None:
+        rows = await self._calls.fetch("read_stream", id, name, after, most)
+        if not rows:
+            return None
+        items = [StoredItem(*row[1:6]) for row in rows if row["place"] is not None]
+        return StreamPage(Status(rows[0]["status"]), items, bool(rows[-1]["cut_short"]))
 
     def subscribe(
         self, name: str, *, batch_size: int = 500, poll_interval: Duration = 0.2

@@ -13,18 +13,27 @@ from runnerq.postgres.calls import Reply
 from runnerq.postgres.link.database import Connection
 from runnerq.postgres.link.hints import Hints
 from runnerq.postgres.link.statements import SQL
-from runnerq.storage.messages import NewActivity
+from runnerq.storage.messages import Message, NewActivity
 
 
 async def submit_in_transaction(
-    connection: Any, queue: str, hints: Hints, activities: Sequence[NewActivity]
+    connection: Any,
+    queue: str,
+    hints: Hints,
+    activities: Sequence[NewActivity],
+    message: Message | None = None,
 ) -> Reply:
     """The server's errors stay asyncpg's own, for the caller's retry logic to recognise."""
     transaction = await open_transaction(connection)
     payloads = list(hints.payloads("work", {activity.type for activity in activities}))
     try:
         answer = await transaction.fetchval(
-            SQL["submit_within"], queue, *activity_columns(activities), hints.channel, payloads
+            SQL["submit_and_send_within" if message else "submit_within"],
+            queue,
+            *activity_columns(activities),
+            hints.channel,
+            payloads,
+            *message or (),
         )
     except asyncpg.InvalidSchemaNameError:
         raise SchemaError(

@@ -17,8 +17,11 @@ from runnerq.postgres.arguments import (
 from runnerq.postgres.calls import Role, to_submitted
 from runnerq.postgres.rows import to_failure, to_json
 from runnerq.storage.messages import (
+    Act,
+    Acted,
     Beat,
     Checkpoint,
+    Emitted,
     History,
     NewActivity,
     Recorded,
@@ -73,6 +76,7 @@ class ForWorkflows(Role):
                     "kind": wait.kind,
                     "seconds": wait.seconds,
                     "mode": wait.mode,
+                    "topic": wait.topic,
                     "targets": list(map(str, wait.targets)),
                 }
             )
@@ -91,6 +95,28 @@ class ForWorkflows(Role):
             for state in reply.answer["states"]
         ]
         return Recorded(reply.events, reply.refused, states)
+
+    async def perform_acts(self, write: Write, acts: Sequence[Act]) -> Acted:
+        ids, tokens, names, steps, requests, payloads = columns(acts, 6)
+        reply = await self._calls.write(
+            "perform_acts",
+            write,
+            ids,
+            tokens,
+            names,
+            steps,
+            list(map(json.dumps, requests)),
+            payloads,
+            extra_time=SECONDS_FOR_A_TREE,
+        )
+        answers, hints = reply.answer["answers"], self._calls.hints
+        hints.send("stream", {act.id for act in acts if act.name == "emit"})
+        hints.send("nudge", [id for answer in answers for id in answer.get("nudged") or ()])
+        return Acted(reply.events, reply.refused, answers)
+
+    async def load_emitted(self, id: UUID, stream: str) -> Emitted | None:
+        rows = await self._calls.fetch("load_emitted", id, stream, extra_time=SECONDS_FOR_A_TREE)
+        return Emitted(*rows[0]) if rows else None
 
     async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
         if wait is None:

@@ -40,9 +40,21 @@ def seconds(setting: str, value: object, *, positive: bool = False) -> float:
     return float(number)
 
 
+def time_left(setting: str, value: object) -> float:
+    """A negative duration is a deadline that has passed, as `deadline - now` often gives."""
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    return seconds(setting, max(number, 0) if isinstance(number, int | float) else number)
+
+
 def count(setting: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= MAX_COUNT:
         refuse(setting, f"a whole number from {least} to {MAX_COUNT}", value)
+    return value
+
+
+def offset(setting: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 2**63:
+        refuse(setting, "an item's offset, or 0", value)
     return value
 
 

@@ -14,23 +14,28 @@ def fold(events: Iterable[ev.ActivityEvent]) -> ActivityRecord:
     """The activity that a whole history describes, which equals its stored row."""
     history = iter(events)
     first = next(history, None)
-    if not isinstance(first, ev.ActivitySubmitted):
+    if not isinstance(first, ev.ActivitySubmitted | ev.ActivityContinued):
         raise ConfigurationError(
-            "fold needs a whole history, which begins with ActivitySubmitted: "
+            "fold needs a whole history, which begins with ActivitySubmitted or "
+            "ActivityContinued: "
             "this one is empty or has been trimmed"
         )
-    record = _submitted(first)
+    record = _beginning(first)
     for event in history:
         if event.activity_id != record.id or event.seq != record.seq + 1:
             raise ConfigurationError(
                 f"fold needs one activity's events in order: event {record.seq} of {record.id} "
                 f"is followed by event {event.seq} of {event.activity_id}"
             )
-        record = replace(record, seq=event.seq, **_changes(event))
+        if isinstance(event, ev.ActivityContinued):
+            record = _beginning(event)
+        else:
+            record = replace(record, seq=event.seq, **_changes(event))
     return record
 
 
-def _submitted(event: ev.ActivitySubmitted) -> ActivityRecord:
+def _beginning(event: ev.ActivitySubmitted | ev.ActivityContinued) -> ActivityRecord:
+    continued = event if isinstance(event, ev.ActivityContinued) else None
     return ActivityRecord(
         id=event.activity_id,
         queue=event.queue,
@@ -43,15 +48,17 @@ def _submitted(event: ev.ActivitySubmitted) -> ActivityRecord:
         depth=event.depth,
         root_id=event.root_id,
         parent_id=event.parent_id,
-        created_at=event.at,
+        created_at=continued.created_at if continued else event.at,
         finished_at=None,
         timeout=event.timeout,
         retry_delay=event.retry_delay,
         max_retry_delay=event.max_retry_delay,
-        executor_id=None,
+        executor_id=continued.executor_id if continued else None,
         idempotency_key=event.idempotency_key,
         metadata=event.metadata,
         last_error=None,
+        generation=continued.generation if continued else 0,
+        compensates=event.compensates,
         **_queued(event.at, event.due_at),
     )
 
@@ -72,10 +79,17 @@ def _changes(event: ev.ActivityEvent) -> dict[str, Any]:
             return _finished(event, Status.CANCELLED)
         case ev.ActivityParked():
             return {"status": Status.WAITING, "due_at": event.due_at}
-        case ev.ActivityReleased() | ev.ActivityWoken() | ev.ActivityRescheduled():
+        case (
+            ev.ActivityReleased()
+            | ev.ActivitySnoozed()
+            | ev.ActivityWoken()
+            | ev.ActivityRescheduled()
+        ):
             return _queued(event.at, event.due_at)
         case ev.ActivityRedriven():
             fresh = {"attempt": 0, "attempts_spent": 0, "finished_at": None}
+            if event.generation is not None:
+                fresh["generation"] = event.generation
             return fresh | _queued(event.at, event.due_at)
         case ev.PriorityChanged():
             return {"priority": event.priority}

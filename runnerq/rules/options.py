@@ -31,6 +31,15 @@ class ActivityOptions(TypedDict, total=False):
     on_duplicate: OnDuplicate
 
 
+class StepOptions(TypedDict, total=False):
+    """The keywords of `ctx.run` for a step that is retried by itself."""
+
+    max_attempts: int | None
+    timeout: Duration | None
+    retry_delay: Duration
+    max_retry_delay: Duration
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A full, checked set of options."""
@@ -46,6 +55,7 @@ class Options:
     idempotency_key: str | Callable[[Any], str | None] | None = None
     on_duplicate: OnDuplicate = "return_existing"
     no_input: bool = False
+    compensates: bool = False
 
     def overridden(self, given: Mapping[str, Any]) -> "Options":
         if not given:
@@ -93,6 +103,8 @@ class Options:
         }
         if self.no_input:
             fields["no_input"] = True
+        if self.compensates:
+            fields["compensates"] = True
         return json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
 
 

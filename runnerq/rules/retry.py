@@ -27,12 +27,12 @@ def chosen_wait(error: BaseException) -> float | None:
     if isinstance(error, BaseExceptionGroup):
         waits = map(chosen_wait, error.exceptions)
         return max((wait for wait in waits if wait is not None), default=None)
-    asked = error.retry_after if isinstance(error, RetryableError) else None
-    if asked is None:
-        return None
     try:
+        asked = error.retry_after if isinstance(error, RetryableError) else None
+        if asked is None:
+            return None
         # Text too, as a Retry-After header gives it.
         seconds = asked.total_seconds() if isinstance(asked, timedelta) else float(asked)
-    except (TypeError, ValueError, OverflowError):
+    except Exception:  # it may be a property
         return None
     return None if math.isnan(seconds) else min(max(seconds, 0.0), MAX_SECONDS)

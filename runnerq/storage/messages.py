@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from uuid import UUID
 
 from runnerq.data.failures import Failure
@@ -25,10 +25,14 @@ from runnerq.events import ActivityEvent, ActivityStarted
 #   finished   ids of activities that finished
 #   nudge      ids of running activities whose wait is over
 #   cancel     ids of activities that were cancelled
+#   stream     ids of activities that have emitted
 #   schedules  names of schedules that changed
-Topic: TypeAlias = Literal["work", "finished", "nudge", "cancel", "schedules"]
+Topic: TypeAlias = Literal["work", "finished", "nudge", "cancel", "stream", "schedules"]
 # None for the keys means that anything may have changed.
 HintListener: TypeAlias = Callable[[Collection[str] | None], None]
+ActName: TypeAlias = Literal[
+    "compensate", "keep", "undo", "send", "emit", "retry_step", "reject_signal", "reject_message"
+]
 # The claims that no longer hold, by their position in the request.
 Refusals: TypeAlias = Mapping[int, AbortReason]
 
@@ -74,6 +78,7 @@ class Claim(NamedTuple):
     max_retry_delay: float
     metadata: str
     input: str | None
+    generation: int = 0
 
 
 class Ending(NamedTuple):
@@ -88,7 +93,7 @@ class Ending(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A run's last write: a `result` or an `ending`."""
+    """A run's last write: a `result` or an `ending`. To continue, the result is the next input."""
 
     id: UUID
     token: int
@@ -156,6 +161,7 @@ class Wait(NamedTuple):
     seconds: float | None = None
     targets: Sequence[UUID] = ()
     mode: Literal["end", "peek", "drop"] = "end"
+    topic: str | None = None
 
 
 class WaitState(NamedTuple):
@@ -173,6 +179,73 @@ class Recorded(NamedTuple):
     events: Sequence[ActivityEvent]
     refused: Refusals
     states: Sequence[WaitState] = ()
+
+
+class Act(NamedTuple):
+    """Any other write of a handler. The SQL function `runnerq.act` has each one's `request`."""
+
+    id: UUID
+    token: int
+    name: ActName
+    step: str
+    request: Mapping[str, Any]
+    payload: str | None
+
+
+class Acted(NamedTuple):
+    """The reply to acts, with an answer to each."""
+
+    events: Sequence[ActivityEvent]
+    refused: Refusals
+    answers: Sequence[dict[str, Any]]
+
+
+class Message(NamedTuple):
+    """A message to queue."""
+
+    topic: str
+    data: str
+    key: str | None
+
+
+class Undelivered(NamedTuple):
+    """`because` is `missing`, `full`, or the status in which the activity has finished."""
+
+    because: str
+    limit: int | None = None
+
+
+class Sent(NamedTuple):
+    """The reply to a message, whose receiver is `id`."""
+
+    id: UUID
+    events: Sequence[ActivityEvent]
+    undelivered: Undelivered | None
+
+
+class Emitted(NamedTuple):
+    """What was last emitted to a stream outside any step, as the SHA-256 of each item."""
+
+    writer: int
+    digests: Sequence[bytes]
+
+
+class StoredItem(NamedTuple):
+    """An item of a stream."""
+
+    offset: int
+    data: str
+    step: str | None
+    attempt: int
+    generation: int
+
+
+class StreamPage(NamedTuple):
+    """Items, and their activity's status at the same moment. If `cut_short`, more may be stored."""
+
+    status: Status
+    items: Sequence[StoredItem]
+    cut_short: bool
 
 
 class Standing(NamedTuple):
@@ -193,7 +266,9 @@ class History(NamedTuple):
 class Command(NamedTuple):
     """An operator's change to one activity, or a signal. It applies only to `allowed` statuses."""
 
-    name: Literal["cancel", "cancel_tree", "retry", "reschedule", "set_priority", "signal"]
+    name: Literal[
+        "cancel", "cancel_tree", "retry", "retry_fresh", "reschedule", "set_priority", "signal"
+    ]
     id: UUID
     allowed: Collection[Status]
     argument: Priority | str | None = None
@@ -203,11 +278,16 @@ class Command(NamedTuple):
 
 
 class Commanded(NamedTuple):
-    """A command that was not `done` reports the `status` that it found, or None for no activity."""
+    """A command that was not `done` reports the `status` that it found, or None for no activity.
+
+    `barred` says what else stood in its way, and `by` which activity is the reason.
+    """
 
     done: bool
     status: Status | None
     events: Sequence[ActivityEvent]
+    barred: Literal["compensated", "compensating", "taken"] | None = None
+    by: UUID | None = None
 
 
 class Swept(NamedTuple):

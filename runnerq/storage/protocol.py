@@ -14,22 +14,28 @@ from runnerq.data.records import ScheduleRecord
 from runnerq.errors import ConfigurationError
 from runnerq.events import ActivityEvent
 from runnerq.storage.messages import (
+    Act,
+    Acted,
     Beat,
     Bookmark,
     Checkpoint,
     Command,
     Commanded,
+    Emitted,
     Exchanged,
     Fired,
     Firing,
     HintListener,
     History,
     KeptBecause,
+    Message,
     NewActivity,
     Outcome,
     Recorded,
     Renewed,
+    Sent,
     Standing,
+    StreamPage,
     Submitted,
     Swept,
     Taken,
@@ -55,6 +61,11 @@ class QueueStorage(Protocol):
     async def load_standings(self, ids: Sequence[UUID]) -> Mapping[UUID, Standing]:
         """How those activities that exist stand."""
 
+    async def read_stream(
+        self, id: UUID, name: str, after: int | None, most: int
+    ) -> StreamPage | None:
+        """Up to `most` items after an offset, or else the last. None if there is no such id."""
+
 
 class ClientStorage(QueueStorage, Protocol):
     """For clients: submits and commands."""
@@ -66,6 +77,20 @@ class ClientStorage(QueueStorage, Protocol):
 
     async def submit_within(self, connection: Any, activities: Sequence[NewActivity]) -> Submitted:
         """Submit inside the caller's open transaction, and leave it usable after a refusal."""
+
+    async def submit_and_send(self, write: Write, activity: NewActivity, message: Message) -> Sent:
+        """Find or store an activity, and queue a message for it. Raises as `submit` does."""
+
+    async def submit_and_send_within(
+        self, connection: Any, activity: NewActivity, message: Message
+    ) -> Sent:
+        """The same, inside the caller's open transaction."""
+
+    async def send(self, write: Write, id: UUID, message: Message) -> Sent:
+        """Queue a message, unless one with its key has been."""
+
+    async def key_owner(self, type: str, key: str) -> UUID | None:
+        """The activity that has an idempotency key."""
 
     async def command(self, write: Write, command: Command) -> Commanded:
         """Carry out a command, and wake whoever waited for it."""
@@ -165,6 +190,12 @@ class WorkflowStorage(QueueStorage, Protocol):
 
     async def try_waits(self, write: Write, waits: Sequence[Wait]) -> Recorded:
         """End each wait that can be ended, and keep the others open."""
+
+    async def perform_acts(self, write: Write, acts: Sequence[Act]) -> Acted:
+        """Carry them out in order."""
+
+    async def load_emitted(self, id: UUID, stream: str) -> Emitted | None:
+        """What a replay should find itself emitting."""
 
     async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
         """All that an activity has recorded, or only what one wait did."""

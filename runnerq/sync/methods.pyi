@@ -1,15 +1,17 @@
 # `make format` writes this file from the async classes. Do not edit it.
 
 import builtins
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from datetime import datetime
 from typing import Any, Generic, Unpack, overload
 from uuid import UUID
 
 from runnerq.activities.definition import Activity, In, Out
-from runnerq.activities.handles import Out_co
+from runnerq.activities.handles import Out_co, Value
+from runnerq.activities.streams import StreamItem
 from runnerq.activities.submission import NO_INPUT
-from runnerq.data.records import CatchUp, Priority, ScheduleRecord
+from runnerq.client.client import Send
+from runnerq.data.records import CatchUp, Priority, ScheduleRecord, Status
 from runnerq.rules.checks import Duration
 from runnerq.rules.options import ActivityOptions
 from runnerq.sync.handles import SyncHandle
@@ -21,6 +23,8 @@ class ClientMethods:
         """Remove a type's limits. A pause stays."""
     def delete(self, id: UUID | str) -> None:
         """Delete a finished tree, given its root, with all that it owns."""
+    def find(self, activity: Activity[Any, Out], idempotency_key: str) -> SyncHandle[Out] | None:
+        """The handle of the activity that has this key, finished or not."""
     def pause(self, activity: Activity[Any, Any] | str | None = None) -> None:
         """Start no more of a type, or of anything on the queue. Running work carries on."""
     def reschedule(
@@ -29,14 +33,21 @@ class ClientMethods:
         """Change when a pending or scheduled activity is due."""
     def resume(self, activity: Activity[Any, Any] | str | None = None) -> None:
         """Undo the `pause` that had the same argument."""
-    def retry(self, id: UUID | str) -> None:
-        """Give a failed, dead-lettered or cancelled activity a fresh budget of attempts.
+    def retry(self, id: UUID | str, *, fresh: bool = False) -> None:
+        """Give a failed, dead-lettered or cancelled activity a new budget of attempts.
 
         Its successful steps stay. Its recorded failures are cleared, and its failed children are
         retried with it, as is all that was cancelled with it.
+
+        With `fresh`, it forgets its checkpoints and starts over. One that has been compensated can
+        be retried only so, and only once its compensations have finished.
         """
     def run_now(self, id: UUID | str) -> None:
         """Make a scheduled activity due at once. One that is due keeps its place in line."""
+    def send(
+        self, id: UUID | str, topic: str, message: Any = None, *, idempotency_key: str | None = None
+    ) -> None:
+        """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
     def set_limit(
         self,
         activity: Activity[Any, Any] | str,
@@ -49,22 +60,40 @@ class ClientMethods:
         """
     def set_priority(self, id: UUID | str, priority: Priority) -> None:
         """Change the priority of an unfinished activity, from its next claim on."""
-    def signal(self, id: UUID | str, name: str, value: Any = None) -> None:
-        """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept."""
+    def signal(self, id: UUID | str, name: str, value: Any = None) -> bool:
+        """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept.
+
+        Returns False, and stores nothing, if the handler has already taken one of that name.
+        """
     @overload
     def submit(
-        self, activity: Activity[In, Out], input: In, **options: Unpack[ActivityOptions]
+        self,
+        activity: Activity[In, Out],
+        input: In,
+        *,
+        send: Send | None = None,
+        **options: Unpack[ActivityOptions],
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
+
+        `send=(topic, message)` queues a message for it in the same write, and a third item is that
+        message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
 
         With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
         session or connection, it is stored in that transaction, and exists only if that commits.
         """
     @overload
     def submit(
-        self, activity: Activity[None, Out], **options: Unpack[ActivityOptions]
+        self,
+        activity: Activity[None, Out],
+        *,
+        send: Send | None = None,
+        **options: Unpack[ActivityOptions],
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
+
+        `send=(topic, message)` queues a message for it in the same write, and a third item is that
+        message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
 
         With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
         session or connection, it is stored in that transaction, and exists only if that commits.
@@ -75,11 +104,36 @@ class ClientMethods:
         """Store one activity for each input, all or none. The handles are in the inputs' order."""
 
 class HandleMethods(Generic[Out_co]):
+    def cancel(self, cascade: bool = True) -> None:
+        """Cancel the activity, and with `cascade` its unfinished descendants.
+
+        In a handler, which cannot know whether it has just finished, that is no error.
+        """
+    @overload
+    def latest(self, name: str, type: type[Value]) -> Value | None:
+        """The last value that the handler has emitted to a stream, or None."""
+    @overload
+    def latest(self, name: str, type: Any = ...) -> Any:
+        """The last value that the handler has emitted to a stream, or None."""
     def result(self, timeout: Duration | None = None) -> Out_co:
         """Wait for the result. Awaited in a handler, this is a durable wait, which may park.
 
         Raises `ActivityFailedError` if there will be none, and `TimeoutError` after `timeout`.
         """
+    def send(self, topic: str, message: Any = None, *, idempotency_key: str | None = None) -> None:
+        """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
+    def signal(self, name: str, value: Any = None) -> bool:
+        """Send a value to `ctx.wait_for_signal(name)`. False if it has already taken one."""
+    def status(self) -> Status:
+        """Where the activity is in its life."""
+    @overload
+    def stream(
+        self, name: str, type: type[Value], *, after: int = 0
+    ) -> Generator[StreamItem[Value]]:
+        """Yield what the handler emits after an offset, until the activity ends."""
+    @overload
+    def stream(self, name: str, type: Any = ..., *, after: int = 0) -> Generator[StreamItem[Any]]:
+        """Yield what the handler emits after an offset, until the activity ends."""
 
 class ScheduleMethods:
     def delete(self, name: str) -> None:

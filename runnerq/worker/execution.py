@@ -9,9 +9,11 @@ from runnerq import events as ev
 from runnerq.activities import signatures
 from runnerq.activities.definition import Activity
 from runnerq.activities.handles import current_run
+from runnerq.activities.snooze import Snooze
 from runnerq.runtime.callables import is_async
 from runnerq.runtime.forks import ChildrenEndHere
 from runnerq.runtime.threads import in_thread
+from runnerq.runtime.unwinding import members_of
 from runnerq.storage.messages import Ending, Outcome
 from runnerq.worker import endings
 from runnerq.worker.run import Run
@@ -31,6 +33,7 @@ class Registration:
     """An activity with its handler, and what can be worked out once for all of its runs."""
 
     def __init__(self, activity: Activity[Any, Any], handler: Callable[..., Any]) -> None:
+        self.activity = activity
         self.handler = handler
         self.takes_input = signatures.takes_input(handler)
         self.has_default = signatures.input_has_default(handler)
@@ -43,7 +46,7 @@ class Registration:
 async def execute(run: Run, registration: Registration, recorder: Recorder) -> None:
     """The whole of a run's task. It leaves `run.outcome`, which the dispatcher writes."""
     began = run.began = time.monotonic()
-    workflow = Workflow(run, recorder)
+    workflow = Workflow(run, registration.activity, recorder)
     current_run.set(workflow)
     ctx: ActivityContext[Any] = _Context(workflow)
     observers = run.executor.observers
@@ -58,8 +61,11 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
                     await workflow.opened.close()
     except BaseException as error:
         ending = _ending(workflow, error)
-    if workflow.opened and workflow.opened.gate.parked_on:
-        result, ending = None, Ending(ev.ActivityParked, waits=workflow.opened.gate.parked_on)
+    if journal := workflow.opened:
+        if journal.gate.parked_on:
+            result, ending = None, Ending(ev.ActivityParked, waits=journal.gate.parked_on)
+        elif journal.continuing:
+            result, ending = journal.next_input, Ending(ev.ActivityContinued, delay=0)
     run.duration = time.monotonic() - began
     run.outcome = Outcome(run.id, run.claim.token, run.duration, result, ending, run.progress)
 
@@ -96,12 +102,16 @@ async def _call_in_thread(run: Run, handler: Callable[..., Any], arguments: tupl
 
 
 def _ending(workflow: Workflow, error: BaseException) -> Ending:
-    run, gate = workflow.run, workflow.opened and workflow.opened.gate
-    if run.signal.reason not in (None, "timeout") or (gate and gate.parked_on):
+    run, journal = workflow.run, workflow.opened
+    if run.signal.reason not in (None, "timeout") or (journal and journal.leaving):
         return endings.RELEASE
+    raised = members_of(error)
+    snoozes = [each.seconds for each in raised if isinstance(each, Snooze)]
+    if len(snoozes) == len(raised) and not run.signal.aborted:
+        return Ending(ev.ActivitySnoozed, delay=min(snoozes))
     ending = endings.raised(run.claim, error)
     if run.signal.aborted and ending.failure:
         return endings.timed_out(
-            run.claim, ending.failure, _HELD if gate and gate.ever_held else ""
+            run.claim, ending.failure, _HELD if journal and journal.gate.ever_held else ""
         )
     return ending

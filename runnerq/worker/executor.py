@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from runnerq.errors import RunnerQError
 from runnerq.events import WorkerError
 from runnerq.observing.bus import Bus
 from runnerq.observing.hooks import Observers
+from runnerq.runtime.tasks import Bell
 from runnerq.storage.delivery import deliver
 from runnerq.storage.messages import Write
 from runnerq.storage.protocol import Storage
@@ -30,6 +31,7 @@ class Executor:
     observers: Observers
     deps: Any
     supervisor: Supervisor
+    progressed: Bell = field(default_factory=Bell)
 
     def report(self, operation: str, error: BaseException) -> None:
         self.bus.publish_error(

@@ -38,7 +38,7 @@ async def keep_leases(executor: Executor, runs: Set[Run]) -> None:
         while True:
             await bell.wait(pause)
             began = time.monotonic()
-            all_renewed = await _beat(executor, [run for run in runs if is_renewed(run)])
+            all_renewed = await beat(executor, [run for run in runs if is_renewed(run)])
             pause = interval - (time.monotonic() - began)
             if not all_renewed:
                 pause = min(interval, max(RETRY_SOON, interval / 10))
@@ -46,7 +46,7 @@ async def keep_leases(executor: Executor, runs: Set[Run]) -> None:
         unwatch()
 
 
-async def _beat(executor: Executor, runs: list[Run]) -> bool:
+async def beat(executor: Executor, runs: list[Run]) -> bool:
     if not runs:
         return True
     beats = [
@@ -66,7 +66,7 @@ async def _beat(executor: Executor, runs: list[Run]) -> bool:
         if runs[position].outcome is None:
             runs[position].lose(reason)
     if not skipped:
-        for run, beat in zip(runs, beats, strict=True):
+        for run, sent in zip(runs, beats, strict=True):
             run.leased_at = sent_at
-            run.stored_progress = beat.progress or run.stored_progress
+            run.stored_progress = sent.progress or run.stored_progress
     return not skipped

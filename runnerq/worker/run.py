@@ -1,6 +1,7 @@
 """The state of one run: its claim, its lease, its abort and its outcome."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -48,6 +49,13 @@ class Run:
 
     def age(self) -> float:
         return 0.0 if self.began is None else time.monotonic() - self.began
+
+    def note_progress(self, progress: Progress) -> None:
+        """Safe in threads."""
+        first_since_stored, self.progress = self.progress is self.stored_progress, progress
+        if first_since_stored and (task := self.task):
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                task.get_loop().call_soon_threadsafe(self.executor.progressed.ring)
 
     def end(self, ending: Ending) -> None:
         """Give it an outcome that is not its handler's."""

@@ -15,6 +15,7 @@ from runnerq.worker.dispatcher import Dispatcher
 from runnerq.worker.execution import Registration
 from runnerq.worker.executor import Executor
 from runnerq.worker.heartbeats import keep_leases
+from runnerq.worker.progress import report_progress
 from runnerq.worker.workflow.recorder import Recorder
 
 # How the 3 s that stopping may take beyond the grace are shared out, in seconds past the grace.
@@ -58,6 +59,7 @@ class Service:
         self._draining = supervisor.tasks("drain")
         # Heartbeats outlast the rest, so that a long drain keeps its leases and hears of cancels.
         self._heartbeats = self._start("heartbeat", keep_leases(executor, runs))
+        self._heartbeats.start(report_progress(executor, runs))
         self._upkeep = [
             self._start("reap", upkeep.reap(executor, runs)),
             self._start("schedules", upkeep.fire_schedules(executor)),

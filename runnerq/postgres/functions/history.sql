@@ -74,11 +74,13 @@ END $$;
 
 -- The events of this write. Only small inputs ride along with a claim: the server holds its locks
 -- until the reply is sent, so a frozen worker must not be sent more than a socket can buffer.
+-- A start has no detail of its own, so that column carries the run's rarer terms.
 CREATE OR REPLACE FUNCTION runnerq.written(w runnerq.write, original xid8) RETURNS SETOF runnerq.reply
 LANGUAGE sql STABLE AS $$
     SELECT e.name COLLATE "default", e.activity_id, e.activity_type COLLATE "default", e.seq,
            e.attempt, e.at, e.executor_id, e.root_id, e.parent_id,
-           e.due_at, e.claim_lag, e.duration, e.detail, run.*
+           e.due_at, e.claim_lag, e.duration, coalesce(e.detail, run.terms), run.depth,
+           run.max_attempts, run.timeout, run.retry_delay, run.max_retry_delay, run.metadata, run.input
     FROM (SELECT * FROM runnerq.events
           WHERE tx = ANY (ARRAY[original, pg_current_xact_id_if_assigned()]) AND write_id = w.id
           ORDER BY pos) e
@@ -86,7 +88,9 @@ LANGUAGE sql STABLE AS $$
         SELECT a.depth, a.max_attempts, a.timeout, a.retry_delay, a.max_retry_delay, a.metadata,
                (SELECT i.data FROM runnerq.inputs i
                 WHERE i.activity_id = a.id AND pg_column_size(i.data) <= 2000
-                  AND pg_column_compression(i.data) IS NULL)
+                  AND pg_column_compression(i.data) IS NULL) AS input,
+               CASE WHEN a.generation IS NOT NULL
+                    THEN json_build_object('generation', a.generation) END AS terms
         FROM runnerq.activities a
         WHERE e.name = 'activity_started' AND a.id = e.activity_id AND a.token = e.token
         OFFSET 0
@@ -99,16 +103,22 @@ BEGIN
     ORDER BY a.id FOR NO KEY UPDATE;
 END $$;
 
+-- Locks what it can without waiting, and says whether that was all.
+CREATE OR REPLACE FUNCTION runnerq.try_lock(w runnerq.write, ids uuid[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM runnerq.activities wanted
+        WHERE wanted.id = ANY (ids) AND wanted.queue = w.queue AND NOT EXISTS (
+            SELECT FROM runnerq.activities a WHERE a.id = wanted.id FOR NO KEY UPDATE SKIP LOCKED));
+END $$;
+
 -- For rows that turned up after the ordered lock. Waiting now could deadlock, so the write fails
 -- if one is taken, and knows of them from the start when it is sent again.
 CREATE OR REPLACE FUNCTION runnerq.lock_latecomers(w runnerq.write, ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (
-        SELECT FROM runnerq.activities wanted
-        WHERE wanted.id = ANY (ids) AND wanted.queue = w.queue AND NOT EXISTS (
-            SELECT FROM runnerq.activities a WHERE a.id = wanted.id FOR NO KEY UPDATE SKIP LOCKED)
-    ) THEN
+    IF NOT runnerq.try_lock(w, ids) THEN
         RAISE serialization_failure USING MESSAGE = 'a row that turned up late is locked';
     END IF;
 END $$;
@@ -174,7 +184,8 @@ DECLARE
     finishes boolean := next_status IN ('failed', 'dead_letter', 'cancelled');
     fails boolean := event IN
         ('activity_retrying', 'activity_requeued', 'activity_failed', 'activity_dead_letter');
-    restarts boolean := event = 'activity_redriven';
+    restarts boolean := event IN ('activity_redriven', 'activity_continued');
+    next_generation integer := CASE WHEN restarts THEN content ->> 'generation' END;
     appended integer;
 BEGIN
     WITH changed AS (
@@ -184,11 +195,15 @@ BEGIN
             token = CASE WHEN next_status IS NULL THEN a.token END,
             lease_expires_at = CASE WHEN next_status IS NULL THEN a.lease_expires_at END,
             due_at = CASE WHEN NOT finishes THEN due ELSE a.due_at END,
-            finished_at = CASE WHEN finishes THEN runnerq.now() END,
+            finished_at = CASE WHEN finishes THEN runnerq.now()
+                               WHEN next_status IS NULL THEN a.finished_at END,
             attempt = CASE WHEN restarts THEN 0 ELSE a.attempt END,
             attempts_spent =
                 CASE WHEN restarts THEN 0 WHEN fails THEN a.attempt ELSE a.attempts_spent END,
-            last_error = CASE WHEN fails THEN content -> 'failure' ELSE a.last_error END,
+            last_error = CASE WHEN fails THEN content -> 'failure'
+                              WHEN event <> 'activity_continued' THEN a.last_error END,
+            generation = coalesce(next_generation, a.generation),
+            progress = CASE WHEN next_generation IS NULL THEN a.progress END,
             priority = CASE WHEN event = 'priority_changed'
                 THEN runnerq.priority_rank(content ->> 'priority') ELSE a.priority END,
             trimmed = false

@@ -49,11 +49,14 @@ BEGIN
         RETURN false;
     END IF;
 
+    -- From the stored row, so that what the caller's release does not know of is left as it is.
+    rebuilt := json_populate_record(damaged, folded);
+    rebuilt.generation := nullif(rebuilt.generation, 0);
+    rebuilt.compensates := nullif(rebuilt.compensates, false);
     rebuilt.trimmed := false;
     rebuilt.progress := damaged.progress;
-    IF rebuilt.status = 'completed' THEN
-        rebuilt.result := damaged.result;
-    ELSIF rebuilt.status = 'running' THEN
+    rebuilt.result := CASE WHEN rebuilt.status = 'completed' THEN damaged.result END;
+    IF rebuilt.status = 'running' THEN
         rebuilt.lease_expires_at := coalesce(damaged.lease_expires_at, runnerq.after(60));
     END IF;
 
@@ -62,11 +65,11 @@ BEGIN
     SET (id, queue, type, status, priority, seq, attempt, attempts_spent, max_attempts, depth,
          root_id, parent_id, created_at, due_at, finished_at, timeout, retry_delay,
          max_retry_delay, token, lease_expires_at, trimmed, executor_id, idempotency_key, metadata,
-         last_error, progress, result) = ROW(excluded.*);
+         last_error, progress, result, generation, parent_generation, compensates) = ROW(excluded.*);
 
     -- A wait that ended while the row was wrong could not wake it.
-    SELECT CASE t.kind WHEN 'signal' THEN 'signal' ELSE 'result' END INTO missed
-    FROM runnerq.waits t WHERE t.activity_id = rebuilt.id AND t.armed AND t.remaining = 0;
+    SELECT CASE t.kind WHEN 'signal' THEN 'signal' WHEN 'receive' THEN 'message' ELSE 'result' END
+    INTO missed FROM runnerq.waits t WHERE t.activity_id = rebuilt.id AND t.armed AND t.remaining = 0;
     IF FOUND AND rebuilt.status = 'waiting' THEN
         PERFORM runnerq.wake(w, rebuilt.id, missed, runnerq.now());
     ELSIF rebuilt.finished_at IS NOT NULL THEN

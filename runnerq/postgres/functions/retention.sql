@@ -73,6 +73,11 @@ BEGIN
     DELETE FROM runnerq.waits WHERE activity_id = ANY (members);
     DELETE FROM runnerq.signals WHERE activity_id = ANY (members);
     DELETE FROM runnerq.dependencies WHERE activity_id = ANY (members) AND root_id IS NOT NULL;
+    DELETE FROM runnerq.compensations WHERE activity_id = ANY (members);
+    DELETE FROM runnerq.continuations WHERE activity_id = ANY (members);
+    DELETE FROM runnerq.stream_items WHERE activity_id = ANY (members);
+    DELETE FROM runnerq.stream_writers WHERE activity_id = ANY (members);
+    PERFORM runnerq.delete_inboxes(members);
     DELETE FROM runnerq.activities WHERE id = ANY (members);
 END $$;
 

@@ -12,6 +12,8 @@ CREATE OR REPLACE FUNCTION runnerq.settle(
 ) RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
     finished uuid[];
+    eventful uuid[];
+    failed uuid[] := '{}';
     run record;
 BEGIN
     WITH completed AS (
@@ -29,16 +31,20 @@ BEGIN
         SELECT completed.*, w.queue, w.executor_id, w.id, runnerq.now(), 'activity_completed'
         FROM completed
     )
-    SELECT coalesce(array_agg(id), '{}') INTO finished FROM completed;
+    SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE seq > 3)
+    INTO finished, eventful FROM completed;
+    IF eventful IS NOT NULL THEN
+        PERFORM runnerq.hand_on(w, eventful);
+    END IF;
     DELETE FROM runnerq.waits t WHERE t.activity_id = ANY (finished);
     IF cardinality(finished) = cardinality(ids) THEN
         RETURN finished;
     END IF;
 
     FOR run IN
-        SELECT s.id, s.token, s.duration, s.progress, ending.*
-        FROM unnest(ids, tokens, held, durations, endings, progresses)
-                s (id, token, place, duration, body, progress),
+        SELECT s.id, s.token, s.duration, s.progress, s.result, ending.*
+        FROM unnest(ids, tokens, held, durations, endings, progresses, results)
+                s (id, token, place, duration, body, progress, result),
              json_to_record(s.body) ending (event text, content json, delay float8, waits text[])
         WHERE s.place IS NOT NULL AND s.body IS NOT NULL
     LOOP
@@ -47,15 +53,17 @@ BEGIN
         END IF;
         IF run.event = 'activity_parked' THEN
             PERFORM runnerq.park(w, run.id, run.token, run.duration, run.waits);
+        ELSIF run.event = 'activity_continued' THEN
+            PERFORM runnerq.continue_as_new(w, run.id, run.token, run.duration, run.result);
         ELSE
             PERFORM runnerq.append(w, run.id, run.event, run.content, runnerq.after(run.delay),
                                    run.token, run.duration);
             IF run.delay IS NULL THEN
-                finished := finished || run.id;
+                failed := failed || run.id;
             END IF;
         END IF;
     END LOOP;
-    RETURN finished;
+    RETURN finished || CASE WHEN failed <> '{}' THEN runnerq.compensate(w, failed) END;
 END $$;
 
 -- A worker's whole turn: it hands in outcomes, and claims for the slots that they and others free.
@@ -76,7 +84,10 @@ BEGIN
         original := runnerq.original(w, ids || adopted);
     END IF;
     IF ids <> '{}' OR original IS NOT NULL THEN
-        held := runnerq.fence(w, ids, tokens, adopted || runnerq.waiters(ids));
+        held := runnerq.fence(w, ids, tokens, adopted || runnerq.waiters(ids) || CASE
+            WHEN endings IS NOT NULL THEN runnerq.fallout(ARRAY(
+                SELECT s.id FROM unnest(ids, endings) s (id, ending)
+                WHERE s.ending ->> 'event' IN ('activity_failed', 'activity_dead_letter'))) END);
     END IF;
 
     IF original IS NOT NULL THEN
@@ -165,13 +176,15 @@ BEGIN
                     'executor %s stopped renewing its lease: it died, froze or lost the database',
                     lost.executor_id)));
         IF lost.attempt >= lost.max_attempts THEN
+            -- One whose tree is in use is left for the next look, and holds up no other.
+            CONTINUE WHEN NOT runnerq.try_lock(w, runnerq.fallout(ARRAY[lost.id]));
             PERFORM runnerq.append(w, lost.id, 'activity_dead_letter', content);
             finished := finished || lost.id;
         ELSE
             PERFORM runnerq.append(w, lost.id, 'activity_requeued', content, runnerq.now());
         END IF;
     END LOOP;
-    nudged := runnerq.tell_waiters(w, finished);
+    nudged := runnerq.tell_waiters(w, runnerq.compensate(w, finished));
 
     RETURN QUERY SELECT * FROM runnerq.written(w, NULL);
     RETURN NEXT runnerq.answer(json_build_object('nudged', nudged));

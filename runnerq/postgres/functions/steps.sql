@@ -132,8 +132,8 @@ BEGIN
 END $$;
 CALL runnerq.pin_plans('runnerq.standings');
 
--- What a replay needs: an activity's steps, and the outcomes that it has seen. Given a `step`, only
--- that one and the outcomes of its `targets`.
+-- What a replay needs: an activity's steps, the outcomes that it has seen, and its steps' failed
+-- attempts. Given a `step`, only that one and the outcomes of its `targets`.
 CREATE OR REPLACE FUNCTION runnerq.journal(on_queue text, owner uuid, step text, targets uuid[])
 RETURNS TABLE (name text, kind text, target_id uuid, status text, result json, failure json)
 LANGUAGE plpgsql STABLE AS $$
@@ -145,7 +145,10 @@ BEGIN
         UNION ALL
         SELECT NULL, NULL, d.target_id, d.status, d.result, d.failure FROM runnerq.dependencies d
         WHERE d.queue = on_queue AND d.activity_id = owner AND d.root_id IS NOT NULL
-          AND d.status IS NOT NULL;
+          AND d.status IS NOT NULL
+        UNION ALL
+        SELECT t.name, t.kind, NULL, NULL, to_json(t.attempts), NULL FROM runnerq.waits t
+        WHERE t.activity_id = owner AND t.attempts IS NOT NULL;
     ELSE
         RETURN QUERY
         SELECT s.name, s.kind, NULL::uuid, NULL, s.result, s.failure FROM runnerq.steps s

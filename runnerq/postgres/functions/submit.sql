@@ -5,25 +5,34 @@ CREATE OR REPLACE FUNCTION runnerq.take_key(
 ) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     owner uuid;
+    replacing boolean := false;
 BEGIN
-    -- Goes round again only if retention deletes the key between the two statements.
+    -- Goes round again for a stronger lock, or if retention deletes the key between two statements.
     WHILE owner IS NULL LOOP
         INSERT INTO runnerq.idempotency_keys VALUES (w.queue, activity_type, wanted, candidate)
         ON CONFLICT DO NOTHING;
         IF FOUND THEN
             RETURN candidate;
-        ELSIF policy IN ('return_existing', 'no_reuse') THEN
+        ELSIF policy IN ('return_existing', 'no_reuse', 'return_unfinished') AND NOT replacing THEN
             SELECT k.activity_id INTO owner FROM runnerq.idempotency_keys k
             WHERE (k.queue, k.type, k.key) = (w.queue, activity_type, wanted) FOR KEY SHARE;
         ELSE
             SELECT k.activity_id INTO owner FROM runnerq.idempotency_keys k
             WHERE (k.queue, k.type, k.key) = (w.queue, activity_type, wanted) FOR NO KEY UPDATE;
         END IF;
+        IF policy = 'return_unfinished' AND owner IS NOT NULL THEN
+            IF (SELECT a.finished_at IS NULL FROM runnerq.activities a WHERE a.id = owner) THEN
+                RETURN owner;
+            ELSIF NOT replacing THEN
+                replacing := true;
+                owner := NULL;
+            END IF;
+        END IF;
     END LOOP;
 
     IF policy = 'return_existing' THEN
         RETURN owner;
-    ELSIF policy = 'allow_reuse' OR policy = 'allow_reuse_on_failure' AND
+    ELSIF policy IN ('allow_reuse', 'return_unfinished') OR policy = 'allow_reuse_on_failure' AND
         (SELECT a.status FROM runnerq.activities a WHERE a.id = owner)
             IN ('failed', 'dead_letter', 'cancelled')
     THEN
@@ -32,6 +41,47 @@ BEGIN
         RETURN candidate;
     END IF;
     RAISE SQLSTATE 'RQ001' USING DETAIL = owner;
+END $$;
+
+-- Stores those of the activities that are their own `owners`, with their inputs and first events.
+CREATE OR REPLACE FUNCTION runnerq.store_activities(
+    w runnerq.write, parent runnerq.activities, ids uuid[], owners uuid[], types text[],
+    inputs json[], options json[], keys text[], delays double precision[], run_ats timestamptz[]
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH new AS (
+        SELECT s.*, coalesce(parent.root_id, s.id) AS root_id,
+               coalesce(s.run_at, runnerq.after(s.delay), runnerq.now()) AS due_at
+        FROM unnest(ids, owners, types, inputs, options, keys, delays, run_ats)
+            s (id, owner, type, input, settings, key, delay, run_at)
+        WHERE s.owner = s.id
+    ), stored_rows AS (
+        INSERT INTO runnerq.activities (
+            id, queue, type, status, priority, max_attempts, depth, root_id, parent_id, created_at,
+            due_at, timeout, retry_delay, max_retry_delay, idempotency_key, metadata,
+            parent_generation, compensates)
+        SELECT new.id, w.queue, new.type,
+               CASE WHEN new.due_at > runnerq.now() THEN 'scheduled' ELSE 'pending' END,
+               runnerq.priority_rank(o.priority), o.max_attempts, o.depth, new.root_id, parent.id,
+               runnerq.now(), new.due_at, o.timeout, o.retry_delay, o.max_retry_delay, new.key,
+               o.metadata, parent.generation, o.compensates
+        FROM new, json_to_record(new.settings) o (
+            priority text, max_attempts integer, depth integer, timeout double precision,
+            retry_delay double precision, max_retry_delay double precision, metadata json,
+            compensates boolean)
+    ), stored_inputs AS (
+        INSERT INTO runnerq.inputs (activity_id, queue, data, omitted)
+        SELECT new.id, w.queue, new.input,
+               CASE WHEN new.input::text = 'null' THEN (new.settings ->> 'no_input')::boolean END
+        FROM new
+    )
+    INSERT INTO runnerq.events (
+        activity_id, seq, attempt, activity_type, root_id, parent_id,
+        queue, executor_id, write_id, at, name, due_at, detail)
+    SELECT new.id, 1, 0, new.type, new.root_id, parent.id,
+           w.queue, w.executor_id, w.id, runnerq.now(), 'activity_submitted', new.due_at,
+           new.settings
+    FROM new;
 END $$;
 
 -- Stores all the activities or none. `owners` has, for each, its own id or that of the activity
@@ -65,37 +115,8 @@ BEGIN
         END;
     END IF;
 
-    WITH new AS (
-        SELECT s.*, coalesce(parent.root_id, s.id) AS root_id,
-               coalesce(s.run_at, runnerq.after(s.delay), runnerq.now()) AS due_at
-        FROM unnest(ids, owners, types, inputs, options, keys, delays, run_ats)
-            s (id, owner, type, input, settings, key, delay, run_at)
-        WHERE s.owner = s.id
-    ), stored_rows AS (
-        INSERT INTO runnerq.activities (
-            id, queue, type, status, priority, max_attempts, depth, root_id, parent_id, created_at,
-            due_at, timeout, retry_delay, max_retry_delay, idempotency_key, metadata)
-        SELECT new.id, w.queue, new.type,
-               CASE WHEN new.due_at > runnerq.now() THEN 'scheduled' ELSE 'pending' END,
-               runnerq.priority_rank(o.priority), o.max_attempts, o.depth, new.root_id, parent.id,
-               runnerq.now(), new.due_at, o.timeout, o.retry_delay, o.max_retry_delay, new.key,
-               o.metadata
-        FROM new, json_to_record(new.settings) o (
-            priority text, max_attempts integer, depth integer, timeout double precision,
-            retry_delay double precision, max_retry_delay double precision, metadata json)
-    ), stored_inputs AS (
-        INSERT INTO runnerq.inputs (activity_id, queue, data, omitted)
-        SELECT new.id, w.queue, new.input,
-               CASE WHEN new.input::text = 'null' THEN (new.settings ->> 'no_input')::boolean END
-        FROM new
-    )
-    INSERT INTO runnerq.events (
-        activity_id, seq, attempt, activity_type, root_id, parent_id,
-        queue, executor_id, write_id, at, name, due_at, detail)
-    SELECT new.id, 1, 0, new.type, new.root_id, parent.id,
-           w.queue, w.executor_id, w.id, runnerq.now(), 'activity_submitted', new.due_at,
-           new.settings
-    FROM new;
+    PERFORM runnerq.store_activities(
+        w, parent, ids, owners, types, inputs, options, keys, delays, run_ats);
 END $$;
 
 -- A write with no id is inside the caller's transaction: it is never repeated, and must leave the

@@ -14,7 +14,8 @@ BEGIN
         WHERE e.activity_id = a.id AND e.name = 'activity_requeued' AND e.seq > coalesce((
             SELECT survived.seq FROM runnerq.events survived
             WHERE survived.activity_id = a.id
-              AND survived.name IN ('activity_retrying', 'activity_parked', 'activity_redriven')
+              AND survived.name IN ('activity_retrying', 'activity_parked', 'activity_redriven',
+                                    'activity_snoozed', 'activity_continued')
             ORDER BY survived.seq DESC LIMIT 1), 0));
 END $$;
 

@@ -31,7 +31,10 @@ BEGIN
         RETURN false;
     END IF;
     SELECT a.status INTO waiter_status FROM runnerq.activities a WHERE a.id = waiter;
-    IF waiter_status = 'waiting' AND wait.armed THEN
+    IF step = '$turn' THEN  -- a compensation's, which no handler will end
+        DELETE FROM runnerq.waits t WHERE t.activity_id = waiter AND t.name = step;
+        PERFORM runnerq.wake(w, waiter, reason, greatest(wait.deadline, runnerq.now()));
+    ELSIF waiter_status = 'waiting' AND wait.armed THEN
         PERFORM runnerq.wake(w, waiter, reason, runnerq.now());
     END IF;
     RETURN waiter_status = 'running';
@@ -58,6 +61,8 @@ BEGIN
             nudged := nudged || counted.activity_id;
         END IF;
     END LOOP;
+    -- Nothing counts a turn afresh, so a target that is retried must not be counted twice.
+    DELETE FROM runnerq.dependencies d WHERE d.target_id = ANY (finished) AND d.waits = '{$turn}';
     RETURN nudged;
 END $$;
 
@@ -75,6 +80,7 @@ BEGIN
     )
     SELECT min(deadline),
            CASE WHEN bool_or(remaining = 0 AND kind = 'signal') THEN 'signal'
+                WHEN bool_or(remaining = 0 AND kind = 'receive') THEN 'message'
                 WHEN bool_or(remaining = 0) OR count(*) < cardinality(steps) THEN 'result' END
     INTO due, over FROM armed;
 
@@ -140,12 +146,14 @@ BEGIN
         CASE step_kind WHEN 'wait_any' THEN to_json(finished[1]) ELSE 'null' END, error);
 END $$;
 
--- When the signal or the results that a wait needs had come, if they have.
+-- When the signal, message or results that a wait needs had come, if they have.
 CREATE OR REPLACE FUNCTION runnerq.answered_at(
-    a runnerq.activities, step text, step_kind text, targets uuid[]
+    a runnerq.activities, step text, step_kind text, targets uuid[], on_topic text
 ) RETURNS timestamptz LANGUAGE plpgsql AS $$
 BEGIN
-    IF step_kind = 'signal' THEN
+    IF step_kind = 'receive' THEN
+        RETURN (runnerq.next_message(a.id, on_topic)).sent_at;
+    ELSIF step_kind = 'signal' THEN
         RETURN (SELECT s.first_sent_at FROM runnerq.signals s
                 WHERE s.activity_id = a.id AND s.name = step);
     END IF;
@@ -173,7 +181,7 @@ END $$;
 -- the `mode` is 'peek' until it is the wait's turn, and 'drop' if it has lost.
 CREATE OR REPLACE FUNCTION runnerq.try_wait(
     w runnerq.write, a runnerq.activities, step text, step_kind text, seconds double precision,
-    targets uuid[], mode text
+    targets uuid[], mode text, on_topic text
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     ends_at timestamptz;
@@ -195,22 +203,23 @@ BEGIN
     END IF;
 
     IF mode = 'peek' THEN
-        ready_at := least(runnerq.answered_at(a, step, step_kind, targets),
+        ready_at := least(runnerq.answered_at(a, step, step_kind, targets, on_topic),
                           CASE WHEN ends_at <= runnerq.now() THEN ends_at END);
         IF ready_at IS NOT NULL THEN
             RETURN json_build_object('ready_at', date_part('epoch', ready_at));
         END IF;
     END IF;
 
-    IF step_kind = 'signal' THEN
-        SELECT s.data INTO sent FROM runnerq.signals s
-        WHERE s.activity_id = a.id AND s.name = step
-          AND s.first_sent_at <= coalesce(ends_at, 'infinity');
-        IF FOUND THEN
+    IF step_kind IN ('signal', 'receive') THEN
+        sent := CASE step_kind
+            WHEN 'receive' THEN runnerq.take_message(a.id, on_topic, ends_at)
+            ELSE (SELECT s.data FROM runnerq.signals s WHERE s.activity_id = a.id AND s.name = step
+                    AND s.first_sent_at <= coalesce(ends_at, 'infinity')) END;
+        IF sent IS NOT NULL THEN
             PERFORM runnerq.record_step(w, a, step, step_kind, sent, NULL);
             still_to_come := 0;
         END IF;
-    ELSIF step_kind <> 'sleep' THEN
+    ELSIF step_kind NOT IN ('sleep', 'backoff') THEN
         SELECT * INTO still_to_come, missing FROM runnerq.try_join(w, a, step, step_kind, targets);
         IF missing IS NOT NULL THEN
             RETURN json_build_object('missing', missing);
@@ -220,22 +229,25 @@ BEGIN
     IF still_to_come > 0 AND coalesce(ends_at, 'infinity') > runnerq.now() THEN
         -- A target that is retried is counted twice and wakes its waiter early; this counts afresh.
         INSERT INTO runnerq.waits AS t
-        VALUES (a.id, ends_at, still_to_come, false, w.queue, step, step_kind)
+        VALUES (a.id, ends_at, still_to_come, false, w.queue, step, step_kind, on_topic)
         ON CONFLICT (activity_id, name) DO UPDATE
-        SET (deadline, remaining, kind) = (ends_at, still_to_come, step_kind);
+        SET (deadline, remaining, kind, topic) = (ends_at, still_to_come, step_kind, on_topic);
         RETURN json_build_object('seconds_left', runnerq.seconds_until(ends_at));
+    ELSIF step_kind = 'backoff' THEN  -- its row stays, with the count of attempts
+        UPDATE runnerq.waits t SET remaining = 0 WHERE t.activity_id = a.id AND t.name = step;
+        RETURN '{"over": true}';
     ELSIF step_kind = 'sleep' THEN
         PERFORM runnerq.record_step(w, a, step, step_kind, 'null', NULL);
     ELSIF still_to_come > 0 THEN
         PERFORM runnerq.record_step(w, a, step, step_kind, NULL, json_build_object(
-            'type', CASE step_kind WHEN 'signal' THEN 'SignalTimeoutError' ELSE 'TimeoutError' END,
-            'message', format('no %s came in time', step_kind)));
+            'type', CASE step_kind WHEN 'result' THEN 'TimeoutError' ELSE 'SignalTimeoutError' END,
+            'message', format('no %s came in time', replace(step_kind, 'receive', 'message'))));
     END IF;
 
     RETURN runnerq.close_wait(a.id, step, targets);
 END $$;
 
--- Tries the waits of many runs. Each of `requests` has a step, kind, seconds, targets and mode.
+-- Tries the waits of many runs. Each of `requests` has a step, kind, seconds, targets, mode and topic.
 CREATE OR REPLACE FUNCTION runnerq.try_waits(w runnerq.write, ids uuid[], tokens bigint[], requests json[])
 RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
 DECLARE
@@ -270,13 +282,13 @@ BEGIN
         SELECT s.id, s.place, s.state, r.*
         FROM unnest(ids, held, requests, unchanged) s (id, place, body, state),
              json_to_record(s.body)
-                r (step text, kind text, seconds float8, targets uuid[], mode text)
+                r (step text, kind text, seconds float8, targets uuid[], mode text, topic text)
     LOOP
         IF request.place IS NOT NULL AND request.state IS NULL THEN
             SELECT * INTO waiter FROM runnerq.activities a WHERE a.id = request.id;
             request.state := runnerq.try_wait(
                 w, waiter, request.step, request.kind, request.seconds, request.targets,
-                request.mode);
+                request.mode, request.topic);
         END IF;
         states := array_append(states, coalesce(request.state, '{}'));
     END LOOP;

@@ -1,10 +1,10 @@
 -- name: page
-SELECT * FROM runnerq.activity_records
+SELECT * FROM runnerq.records
 WHERE queue = $1 AND id = ANY ((SELECT runnerq.page($1, $2, $3, $4, $5, $6, $7))::uuid[])
 ORDER BY id DESC;
 
 -- name: activity
-SELECT * FROM runnerq.activity_records WHERE queue = $1 AND id = $2;
+SELECT * FROM runnerq.records WHERE queue = $1 AND id = $2;
 
 -- name: input
 SELECT data, serialization FROM runnerq.inputs WHERE queue = $1 AND activity_id = $2;
@@ -37,9 +37,15 @@ SELECT part, name, left(text, $4) AS text, octet_length(text) AS size FROM (
 -- name: waits
 -- One that failed keeps its rows for a retry, but is not waiting.
 SELECT name, kind, deadline, remaining FROM runnerq.waits
-WHERE queue = $1 AND activity_id = $2
+WHERE queue = $1 AND activity_id = $2 AND (kind <> 'backoff' OR remaining > 0)
   AND (SELECT finished_at IS NULL FROM runnerq.activities WHERE id = $2)
 ORDER BY name;
+
+-- name: unread_messages
+SELECT m.topic, m.sent_at, m.data
+FROM runnerq.inboxes i, unnest(ARRAY[i.activity_id, i.conversation]) box
+JOIN runnerq.messages m ON m.inbox = box AND NOT m.taken
+WHERE i.queue = $1 AND i.activity_id = $2 ORDER BY m.place LIMIT $3;
 
 -- name: events
 SELECT name, activity_id, activity_type, seq, attempt, at, executor_id, root_id, parent_id,

@@ -11,3 +11,12 @@ SELECT * FROM runnerq.journal($1, $2, NULL, NULL);
 
 -- name: load_wait
 SELECT * FROM runnerq.journal($1, $2, $3, $4);
+
+-- name: load_emitted
+SELECT * FROM runnerq.emitted($1, $2, $3);
+
+-- name: read_stream
+SELECT * FROM runnerq.read_stream($1, $2, $3, $4, $5);
+
+-- name: key_owner
+SELECT runnerq.key_owner($1, $2, $3);

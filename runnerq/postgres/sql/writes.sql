@@ -18,6 +18,16 @@ SELECT * FROM runnerq.checkpoint(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $
 -- name: try_waits
 SELECT * FROM runnerq.try_waits(ROW($1, $2, $3, $4), $5, $6, $7);
 
+-- name: perform_acts
+SELECT * FROM runnerq.perform_acts(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10);
+
+-- name: send
+SELECT * FROM runnerq.send(ROW($1, $2, $3, $4), $5, $6, $7, $8);
+
+-- name: submit_and_send
+SELECT * FROM runnerq.submit_and_send(
+    ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13, $14);
+
 -- name: reap
 SELECT * FROM runnerq.reap(ROW($1, $2, $3, $4), $5, $6, $7);
 

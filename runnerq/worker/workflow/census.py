@@ -9,13 +9,9 @@ from collections import defaultdict
 from typing import Any, TypeAlias
 
 from runnerq.activities.handles import current_run
+from runnerq.worker.workflow.strands import current_step
 
 AnyTask: TypeAlias = asyncio.Task[Any]
-
-# The run and the step inside which the current code is running.
-current_step: contextvars.ContextVar[tuple[object, str] | None] = contextvars.ContextVar(
-    "runnerq.step", default=None
-)
 
 # A count looks at every task, so it rests this many times as long as it took.
 REST = 10

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from datetime import timedelta
-from typing import Any, Generic, TypeVarTuple, Unpack, overload
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from typing import Any, Generic, NoReturn, TypeVarTuple, Unpack, overload
 from uuid import UUID
 
 from typing_extensions import TypeVar
 
 from runnerq.activities.definition import Activity, In, Out, _Eventually
 from runnerq.activities.handles import ActivityHandle
-from runnerq.activities.payloads import codec_for
+from runnerq.activities.messages import message as encode_message
+from runnerq.activities.payloads import Codec, codec_for, codec_of
 from runnerq.activities.submission import NO_INPUT, input_list
 from runnerq.data.failures import storable
 from runnerq.data.frozen import FrozenStrings
@@ -20,9 +20,9 @@ from runnerq.data.records import Progress
 from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
-from runnerq.rules.options import ActivityOptions
+from runnerq.rules.options import ActivityOptions, StepOptions
 from runnerq.worker.abort import AbortSignal
-from runnerq.worker.workflow import groups, results, steps, waits
+from runnerq.worker.workflow import compensations, groups, messages, results, spawns, steps, waits
 from runnerq.worker.workflow.workflow import Workflow
 
 Deps_co = TypeVar("Deps_co", default=Any, covariant=True)
@@ -74,6 +74,11 @@ class ActivityContext(Generic[Deps_co]):
         return self._run.claim.started.attempt
 
     @property
+    def generation(self) -> int:
+        """From 0. It rises with each `continue_as_new`, and each `retry(fresh=True)`."""
+        return self._run.claim.generation
+
+    @property
     def metadata(self) -> Mapping[str, str]:
         return FrozenStrings(json.loads(self._run.claim.metadata))
 
@@ -87,16 +92,26 @@ class ActivityContext(Generic[Deps_co]):
     def signal(self) -> AbortSignal:
         return self._run.signal
 
+    def idempotency_key(self, name: str) -> str:
+        """A key for an outside call, which is the same in every run of this generation."""
+        return self._workflow.idempotency_key(_name("an idempotency key's name", name))
+
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Say how far the run has got. It is stored with the next heartbeat. Safe in threads."""
+        """Say how far the run has got. It is stored within a second. Safe in threads."""
         done = checks.finite("progress", done)
         total = None if total is None else checks.finite("progress", total)
         text = None if message is None else storable(str(message), MAX_PROGRESS_MESSAGE)
-        self._run.progress = Progress(done, total, text)
+        self._run.note_progress(Progress(done, total, text))
 
     @overload
     async def run(
-        self, name: str, function: Callable[..., Any], /, *arguments: Any, returns: type[Value]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *arguments: Any,
+        returns: type[Value],
+        **retries: Unpack[StepOptions],
     ) -> Value: ...
     @overload
     async def run(
@@ -105,10 +120,17 @@ class ActivityContext(Generic[Deps_co]):
         function: Callable[[*Arguments], _Eventually[Value]],
         /,
         *arguments: *Arguments,
+        **retries: Unpack[StepOptions],
     ) -> Value: ...
     @overload
     async def run(
-        self, name: str, function: Callable[..., Any], /, *arguments: Any, returns: Any
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *arguments: Any,
+        returns: Any,
+        **retries: Unpack[StepOptions],
     ) -> Any: ...
     async def run(  # type: ignore[misc]  # mypy does not see that *Any covers a TypeVarTuple
         self,
@@ -117,14 +139,18 @@ class ActivityContext(Generic[Deps_co]):
         /,
         *arguments: Any,
         returns: Any = steps.FROM_FUNCTION,
+        **retries: Unpack[StepOptions],
     ) -> Any:
         """Call a function once, and return its recorded value in this run and every replay.
 
         A plain function runs in a thread. The value's type is `returns`, or else the function's
         return annotation. A `NonRetryableError` is recorded too, and raised as `StepFailedError`.
+
+        With `max_attempts` (None is unlimited) the step is retried by itself, each time within its
+        `timeout`, and only its last failure is raised. Without, a failure fails the whole attempt.
         """
         return await steps.run_step(
-            self._workflow.journal, self, name, function, arguments, returns
+            self._workflow.journal, self, name, function, arguments, returns, dict(retries)
         )
 
     async def sleep(self, name: str, duration: Duration) -> None:
@@ -144,11 +170,130 @@ class ActivityContext(Generic[Deps_co]):
     ) -> Any:
         """Wait for `client.signal(id, name, value)`, or raise `SignalTimeoutError`."""
         seconds = None if timeout is None else _seconds("a signal's timeout", timeout)
+        return await waits.signal(
+            self._workflow.journal, name, _codec(f"signal {name!r}", type), seconds
+        )
+
+    @overload
+    async def receive(
+        self,
+        topic: str,
+        type: type[Value],
+        timeout: Duration | None = None,
+        *,
+        step: str | None = None,
+    ) -> Value: ...
+    @overload
+    async def receive(
+        self,
+        topic: str,
+        type: Any = ...,
+        timeout: Duration | None = None,
+        *,
+        step: str | None = None,
+    ) -> Any: ...
+    async def receive(
+        self,
+        topic: str,
+        type: Any = Any,
+        timeout: Duration | None = None,
+        *,
+        step: str | None = None,
+    ) -> Any:
+        """Take the next message on a topic, or raise `SignalTimeoutError`.
+
+        It needs a name, as `step`, only if several branches share the topic.
+        """
+        topic = _name("a message's topic", topic)
+        seconds = None if timeout is None else _seconds("a receive's timeout", timeout)
+        codec = _codec(f"topic {topic!r}", type)
+        return await messages.receive(self._workflow.journal, topic, codec, seconds, step)
+
+    @overload
+    def messages(
+        self, topic: str, type: type[Value], *, idle: Duration | None = None
+    ) -> AsyncIterator[Value]: ...
+    @overload
+    def messages(
+        self, topic: str, type: Any = ..., *, idle: Duration | None = None
+    ) -> AsyncIterator[Any]: ...
+    def messages(
+        self, topic: str, type: Any = Any, *, idle: Duration | None = None
+    ) -> AsyncIterator[Any]:
+        """Yield each message on a topic, until none has come for `idle`.
+
+        One that does not fit `type` is passed over, and stored as `MessageRejected`.
+        """
+        topic = _name("a message's topic", topic)
+        seconds = None if idle is None else _seconds("idle", idle)
+        return messages.each(
+            self._workflow.journal, topic, _codec(f"topic {topic!r}", type), seconds
+        )
+
+    async def send(self, id: UUID | str, topic: str, message: Any = None, *, step: str) -> None:
+        """Queue a message for another activity on this queue, exactly once."""
+        journal = self._workflow.journal
+        name = journal.use_name(step)
         try:
-            codec = codec_for(type)
+            target = checks.activity_id(id)
+            encoded = encode_message(
+                topic, message, None, self._run.executor.storage.max_payload_bytes
+            )
         except ConfigurationError as error:
-            raise WorkflowError(f"signal {name!r}: {error}") from error
-        return await waits.signal(self._workflow.journal, name, codec, seconds)
+            raise WorkflowError(f"send {name!r}: {error}") from error
+        await messages.send(journal, name, target, encoded)
+
+    async def emit(self, stream: str, value: Any) -> None:
+        """Add a value to a stream, for `handle.stream` and `handle.latest`. Returns once stored."""
+        stream = _name("a stream's name", stream)
+        limit = self._run.executor.storage.max_payload_bytes
+        data = codec_of(value).encode(value, f"an item of stream {stream!r}", limit)
+        await self._workflow.emitter.emit(stream, data)
+
+    @overload
+    async def compensate(
+        self,
+        activity: Activity[In, Any],
+        input: In,
+        *,
+        step: str,
+        **options: Unpack[ActivityOptions],
+    ) -> None: ...
+    @overload
+    async def compensate(
+        self, activity: Activity[None, Any], *, step: str, **options: Unpack[ActivityOptions]
+    ) -> None: ...
+    async def compensate(
+        self,
+        activity: Activity[Any, Any],
+        input: Any = NO_INPUT,
+        *,
+        step: str,
+        **options: Unpack[ActivityOptions],
+    ) -> None:
+        """Have an activity run if this one fails, is dead-lettered or is cancelled.
+
+        Call it before the effect that it undoes. Compensations run one at a time, latest first.
+        """
+        await compensations.compensate(self._workflow.journal, activity, input, step, options)
+
+    async def undo(self, name: str) -> None:
+        """Run the compensations so far, wait for them all, and drop them.
+
+        Raises `ActivityFailedError` if one of them failed.
+        """
+        await compensations.undo(self._workflow.journal, name)
+
+    async def keep(self, name: str) -> None:
+        """Drop the compensations so far, so that their effects stay whatever happens next."""
+        await compensations.keep(self._workflow.journal, name)
+
+    async def continue_as_new(self, input: Any = NO_INPUT) -> NoReturn:
+        """Start again with a new input and no checkpoints, as the same activity.
+
+        Its streams and unread messages stay. Like a park, this passes through `except Exception`.
+        """
+        await self._workflow.continue_as_new(input)
 
     @overload
     async def spawn(
@@ -172,7 +317,7 @@ class ActivityContext(Generic[Deps_co]):
         **options: Unpack[ActivityOptions],
     ) -> ActivityHandle[Out]:
         """Submit a child. A replay finds the same one by `step`."""
-        return (await steps.spawn(self._workflow.journal, activity, [input], step, options))[0]
+        return (await spawns.spawn(self._workflow.journal, activity, [input], step, options))[0]
 
     async def spawn_many(
         self,
@@ -183,7 +328,7 @@ class ActivityContext(Generic[Deps_co]):
         **options: Unpack[ActivityOptions],
     ) -> list[ActivityHandle[Out]]:
         """Submit one child for each input, all or none."""
-        return await steps.spawn(
+        return await spawns.spawn(
             self._workflow.journal, activity, input_list(inputs), step, options
         )
 
@@ -244,12 +389,24 @@ class ActivityContext(Generic[Deps_co]):
 
 
 def _seconds(what: str, duration: Duration) -> float:
-    """A negative duration is a deadline that has passed, as `deadline - now` often gives."""
-    number = duration.total_seconds() if isinstance(duration, timedelta) else duration
     try:
-        return checks.seconds(what, max(number, 0) if isinstance(number, int | float) else number)
+        return checks.time_left(what, duration)
     except ConfigurationError as error:
         raise WorkflowError(str(error)) from None
+
+
+def _name(what: str, name: str) -> str:
+    try:
+        return checks.name(what, name)
+    except ConfigurationError as error:
+        raise WorkflowError(str(error)) from None
+
+
+def _codec(what: str, type: Any) -> Codec:
+    try:
+        return codec_for(type)
+    except ConfigurationError as error:
+        raise WorkflowError(f"{what}: {error}") from error
 
 
 def _handles(call: str, handles: Iterable[ActivityHandle[Value]]) -> list[ActivityHandle[Value]]:

@@ -1,7 +1,6 @@
 """`ctx.gather` and `ctx.race`. They own their tasks, so none outlives the call or goes unseen."""
 
 import asyncio
-import hashlib
 import inspect
 import json
 from collections import Counter
@@ -9,11 +8,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from runnerq.data.failures import Failure
+from runnerq.data.records import StepKind
 from runnerq.errors import WorkflowError
 from runnerq.runtime.tasks import settle
 from runnerq.storage.messages import Step
 from runnerq.worker.workflow import waits
-from runnerq.worker.workflow.journal import RESERVED, Journal
+from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.strands import Strand, current_strand
 
 
@@ -31,8 +31,9 @@ class _Group:
         self._tasks: dict[asyncio.Task[None], Awaitable[Any]] = {}
         self._changed: asyncio.Future[None] | None = None
         loop, parent = asyncio.get_running_loop(), journal.strand
+        users: dict[str, Strand] = {}
         for index, awaitable in awaitables.items():
-            strand = Strand(journal.run, parent, f"{path}/{index}", self if racing else None)
+            strand = Strand(journal.run, parent, f"{path}/{index}", users, self if racing else None)
             # Not through the loop's task factory: an eager one would run the branch in here.
             task = strand.task = asyncio.Task(self._follow(index, awaitable), loop=loop)
             self.strands[index] = strand
@@ -73,13 +74,12 @@ class _Group:
 async def gather(journal: Journal, awaitables: Sequence[Awaitable[Any]]) -> list[Any]:
     try:
         _check("gather", awaitables)
-        path = journal.next_gather()
-        name = f"{RESERVED}gather:{hashlib.blake2b(path.encode(), digest_size=8).hexdigest()}"
+        name = journal.next_name("gather")
         earlier = await journal.replayed(name, "gather")
     except BaseException:
         discard(awaitables)
         raise
-    group = _Group(journal, path, dict(enumerate(awaitables)), racing=False)
+    group = _Group(journal, name, dict(enumerate(awaitables)), racing=False)
     try:
         culprit = await _until_one_fails(group, earlier and json.loads(earlier.result or "0"))
         if culprit is not None:
@@ -128,22 +128,37 @@ async def race(
         raise
     group = _Group(journal, name, runners, racing=True)
     try:
-        await group.until(lambda: group.ended)
+        winner = await _winner(group)
     finally:
         await group.close()
-    winner = group.ended[0]
     losers = [strand for index, strand in group.strands.items() if index != winner]
-    verdict = {"index": winner, "numbered": sum((each.numbered for each in losers), Counter())}
+    numbered: Counter[str] = sum((each.numbered for each in losers), Counter())
+    verdict = {"index": winner, "numbered": numbered}
     abandoned = [wait for strand in losers for wait in strand.open_waits.values()]
     journal.free_names(wait.name for wait in abandoned if wait.kind == "signal")
     if winner in group.errors:
-        raise _failure(journal, name, "race", verdict, group.errors[winner])
+        raise _failure(journal, name, "race", verdict, group.errors[winner], bool(numbered))
     if step is None:
         journal.check_open()  # the winner may have swallowed a park
         await journal.begin_new_work()
         await journal.record(Step(name, "race", json.dumps(verdict)), None)
         await waits.withdraw(journal, abandoned)
     return winner, group.values[winner]
+
+
+async def _winner(group: _Group) -> int:
+    """In a close finish, a branch that has taken a message wins, since it cannot put that back."""
+    await group.until(lambda: group.ended)
+    for strand in group.strands.values():
+        if strand.taking:
+            await strand.taking.wait()
+    receivers = (
+        index
+        for index in group.ended
+        if group.strands[index].received
+        and not isinstance(group.errors.get(index), asyncio.CancelledError)
+    )
+    return next(receivers, group.ended[0])
 
 
 def _only_the_winner(
@@ -163,15 +178,22 @@ def _only_the_winner(
 
 
 def _failure(
-    journal: Journal, name: str, kind: Any, verdict: object, error: BaseException
+    journal: Journal,
+    name: str,
+    kind: StepKind,
+    verdict: object,
+    error: BaseException,
+    for_good: bool = False,
 ) -> BaseException:
-    """If the handler catches it and goes on, a replay must fail here in the same way."""
-    if journal.gate.parked_on:
+    """If the handler catches it and goes on, a replay must fail here in the same way.
+
+    An operator's retry forgets that, unless it is `for_good`: later calls were numbered after it.
+    """
+    if journal.leaving:
         journal.check_open()
     if isinstance(error, Exception) and name not in journal.history.steps:
-        journal.record_before_new_work(
-            Step(name, kind, json.dumps(verdict), Failure.from_exception(error))
-        )
+        failure = None if for_good else Failure.from_exception(error)
+        journal.record_before_new_work(Step(name, kind, json.dumps(verdict), failure))
     return error
 
 

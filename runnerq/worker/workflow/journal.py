@@ -1,8 +1,9 @@
 """What one run has recorded and what earlier runs did, with the rules on using it."""
 
 import asyncio
+import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runnerq.activities.handles import current_run
@@ -10,13 +11,12 @@ from runnerq.data.records import StepKind
 from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import checks
 from runnerq.runtime.tasks import settle
-from runnerq.runtime.unwinding import Parked
-from runnerq.storage.messages import Checkpoint, History, Step, Wait
+from runnerq.runtime.unwinding import Continued, Parked, Unwinding
+from runnerq.storage.messages import Act, ActName, Checkpoint, History, Step, Wait
 from runnerq.worker.run import Run
-from runnerq.worker.workflow.census import current_step
 from runnerq.worker.workflow.parking import Gate
 from runnerq.worker.workflow.recorder import Recorder
-from runnerq.worker.workflow.strands import Strand, current_strand
+from runnerq.worker.workflow.strands import Performance, Strand, current_step, current_strand
 from runnerq.worker.workflow.turns import Turns
 
 # Waits for results are recorded under names that begin with this.
@@ -31,18 +31,24 @@ class Journal:
     def __init__(self, run: Run, recorder: Recorder) -> None:
         self.run = run
         self.recorder = recorder
-        self.gate = Gate(run, recorder.census, self._parked)
+        self.gate = Gate(run, recorder.census, self._leave_soon)
         self.history = History({}, {})
         self.turns = Turns(self._look_again)
         self.tries: set[asyncio.Future[Any]] = set()
+        self.receiving: set[str] = set()
+        # Threads of steps, which may outlive a timeout.
+        self.threads: set[asyncio.Future[Any]] = set()
+        self.continuing = False
+        self.next_input: str | None = None
         self._numbers: Counter[str] = Counter()
-        self._gathers: Counter[str] = Counter()
+        self._unnamed: Counter[str] = Counter()
         self._owed: dict[Step, asyncio.Future[None] | None] = {}
         self._used: set[str] = set()
         self._stepping: set[asyncio.Task[Any]] = set()
         self._handler_knows_of_park = False
         # Event 1 is the submit, so a start that is event 2 has nothing to replay.
-        self._loaded = run.claim.started.seq == 2
+        self.is_replay = run.claim.started.seq > 2
+        self._loaded = not self.is_replay
         self._loading: asyncio.Task[None] | None = None
         self._unwinding: asyncio.TimerHandle | None = None
 
@@ -52,15 +58,27 @@ class Journal:
         strand = current_strand.get()
         return strand if strand and strand.run is self.run else None
 
+    @property
+    def performance(self) -> Performance | None:
+        """The step inside which the current code is running."""
+        inside = current_step.get()
+        return inside if inside and inside.run is self.run else None
+
+    @property
+    def leaving(self) -> type[Unwinding] | None:
+        """How the run will end, whatever its handler makes of that."""
+        return Parked if self.gate.parked_on else Continued if self.continuing else None
+
     def check_open(self) -> None:
         """No durable call begins once the run has parked, been aborted or ended."""
         run, task = self.run, asyncio.current_task()
         # Code outside the run that kept its ctx is not part of the unwinding.
-        if self.gate.parked_on and (not run.handler_ended or self._is_current()):
+        leaving = self.leaving
+        if leaving and (not run.handler_ended or self._is_current()) and not self._step_goes_on():
             self._handler_knows_of_park |= task is run.task
-            raise Parked
+            raise leaving
         # A step that outlives the handler is seen through, with the steps inside it.
-        if run.handler_ended and not (self.gate.working and self._enclosing_step()):
+        if run.handler_ended and not self._step_goes_on():
             raise WorkflowError(
                 "this context's run has ended: await every step and wait before the handler "
                 "returns, and do not keep ctx for later"
@@ -76,9 +94,9 @@ class Journal:
 
     def check_can_wait(self) -> None:
         self.check_open()
-        if step := self._enclosing_step():
+        if step := self.performance:
             raise WorkflowError(
-                f"step {step!r} tried to wait, but a step cannot park: "
+                f"step {step.name!r} tried to wait, but a step cannot park: "
                 "move the wait into the handler, between two steps"
             )
 
@@ -96,6 +114,8 @@ class Journal:
                 f"and spawn its own, such as f'{name}-{{index}}' in a loop"
             )
         self._used.add(name)
+        if step := self.performance:
+            step.inner.append(name)
         return name
 
     def free_names(self, names: Iterable[str]) -> None:
@@ -108,12 +128,25 @@ class Journal:
             racer.numbered[key] += count
         return self._numbers[key]
 
-    def next_gather(self) -> str:
-        """Where the gather that is beginning stands in the tree of branches."""
+    def next_name(self, label: str) -> str:
+        """For a call with no name of its own: by its place in the tree of branches and steps."""
         self.check_open()
-        place = f"{strand.path if (strand := self.strand) else ''}:{self._enclosing_step() or ''}"
-        self._gathers[place] += 1
-        return f"{place}:{self._gathers[place]}"
+        strand, step = self.strand, self.performance
+        place = f"{label}\0{strand.path if strand else ''}\0{step.name if step else ''}"
+        self._unnamed[place] += 1
+        digest = hashlib.blake2b(place.encode(), digest_size=8).hexdigest()
+        return f"{RESERVED}{label.partition(':')[0]}:{digest}:{self._unnamed[place]}"
+
+    def continue_with(self, input: str | None) -> Continued:
+        self.continuing, self.next_input = True, input
+        self.gate.close()
+        self._leave_soon()
+        return Continued()
+
+    async def steps_ended(self) -> None:
+        """Wait for the threads of steps that have timed out, or have lost a race."""
+        if self.threads:
+            await asyncio.wait(self.threads)
 
     def performing(self) -> "_Performing":
         """The current task is doing a step or a spawn, which the run's end must wait for."""
@@ -127,7 +160,7 @@ class Journal:
         return step
 
     async def begin_new_work(self) -> None:
-        if (strand := self.strand) and not self._enclosing_step():
+        if (strand := self.strand) and not self.performance:
             await strand.may_begin()
             self.check_open()
         while self._owed:
@@ -167,6 +200,21 @@ class Journal:
         await self.gate.seen_through(self._send(step, duration))
         self.check_claim()
 
+    async def act(
+        self,
+        name: ActName,
+        step: str,
+        request: Mapping[str, Any] | None = None,
+        payload: str | None = None,
+    ) -> dict[str, Any]:
+        run = self.run
+        act = Act(run.id, run.claim.token, name, step, request or {}, payload)
+        answer = await self.gate.seen_through(
+            self.recorder.acts.add((run, act), len(payload or ""))
+        )
+        self.check_claim()
+        return answer
+
     def check_claim(self) -> None:
         if self.run.lost:
             self.run.signal.raise_if_aborted()
@@ -174,7 +222,7 @@ class Journal:
     async def close(self) -> None:
         """Wait for the steps that outlive the handler, so that their effects are recorded.
 
-        A run that parked leaves here as `Parked`, whatever its handler made of that.
+        A run that parked or continued leaves here as such, whatever its handler made of that.
         """
         self.gate.close()
         for pending in (self._unwinding, self._loading):
@@ -191,8 +239,8 @@ class Journal:
             except asyncio.CancelledError:
                 if not self.run.signal.aborted:
                     raise
-        if self.gate.parked_on:
-            raise Parked
+        if self.leaving:
+            raise self.leaving
 
     def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
         run = self.run
@@ -216,11 +264,10 @@ class Journal:
         waiter = current_run.get()
         return waiter is not None and waiter.run is self.run
 
-    def _enclosing_step(self) -> str | None:
-        inside = current_step.get()
-        return inside[1] if inside and inside[0] is self.run else None
+    def _step_goes_on(self) -> bool:
+        return bool(self.gate.working and self.performance)
 
-    def _parked(self) -> None:
+    def _leave_soon(self) -> None:
         self.recorder.ring(self.run.id)
         self._unwinding = asyncio.get_running_loop().call_later(UNWIND_PATIENCE, self._unwind)
 

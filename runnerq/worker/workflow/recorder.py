@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
-from runnerq.activities.results import Results
+from runnerq.activities.access import Access
 from runnerq.errors import ActivityNotFoundError
 from runnerq.events import ActivityEvent
 from runnerq.runtime.tasks import Bell, Tasks
 from runnerq.storage.batching import Batcher
 from runnerq.storage.messages import (
+    Act,
     Beat,
     Checkpoint,
+    Emitted,
     History,
     NewActivity,
     Refusals,
@@ -39,10 +41,11 @@ class Recorder:
 
     def __init__(self, executor: Executor) -> None:
         self.executor = executor
-        self.results = Results(executor.storage)
+        self.access = Access(executor.storage, executor.bus)
         self.census = Census()
         self.checkpoints = Batcher(self._checkpoint)
         self.waits = Batcher(self._try_waits)
+        self.acts = Batcher(self._perform_acts)
         self._storage = executor.storage
         self._inputs = Batcher(self._load_inputs)
         self._spawns = Tasks()
@@ -56,6 +59,7 @@ class Recorder:
         self._spawns.cancel()
         self.checkpoints.abandon()
         self.waits.abandon()
+        self.acts.abandon()
         self._inputs.abandon()
 
     async def load_input(self, id: UUID) -> str | None:
@@ -67,6 +71,11 @@ class Recorder:
 
     async def load_history(self, id: UUID, wait: Wait | None = None) -> History:
         return await self._send_alone("replay", lambda _write: self._storage.load_history(id, wait))
+
+    async def load_emitted(self, id: UUID, stream: str) -> Emitted | None:
+        return await self._send_alone(
+            "replay", lambda _write: self._storage.load_emitted(id, stream)
+        )
 
     async def exists(self, id: UUID) -> bool:
         return id in await self._send_alone(
@@ -141,6 +150,16 @@ class Recorder:
         )
         self._recorded([run for run, _ in batch], reply.events, reply.refused)
         return reply.states
+
+    async def _perform_acts(
+        self, batch: list[tuple[Run, Act]], alone: bool
+    ) -> Sequence[dict[str, Any]]:
+        acts = [act for _, act in batch]
+        reply = await self.executor.deliver(
+            "act", lambda write: self._storage.perform_acts(write, acts), alone=alone
+        )
+        self._recorded([run for run, _ in batch], reply.events, reply.refused)
+        return reply.answers
 
     async def _load_inputs(self, ids: list[UUID], alone: bool) -> list[Mapping[UUID, str | None]]:
         inputs = await self.executor.deliver(

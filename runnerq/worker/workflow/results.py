@@ -18,8 +18,8 @@ Handles = Sequence[ActivityHandle[Any]]
 
 async def one(journal: Journal, handle: ActivityHandle[Any], timeout: float | None) -> Standing:
     id = handle.id
-    if await _elsewhere(journal, [handle]):
-        return await handle._results.finished(id, timeout)
+    if await kept_elsewhere(journal, [handle]):
+        return await handle._access.results.finished(id, timeout)
     journal.check_can_wait()
     await journal.load()
     name = f"{RESERVED}result:{id}"
@@ -36,11 +36,13 @@ async def one(journal: Journal, handle: ActivityHandle[Any], timeout: float | No
 async def all_of(journal: Journal, handles: Handles) -> list[Standing]:
     journal.check_can_wait()
     await journal.load()
-    elsewhere, seen = await _elsewhere(journal, handles), journal.history.seen
+    elsewhere, seen = await kept_elsewhere(journal, handles), journal.history.seen
     ids = dict.fromkeys(each.id for each in handles if each not in elsewhere)
     if unseen := [id for id in ids if id not in seen]:
         await waits.wait(journal, _name("wait_all", unseen), "wait_all", None, unseen)
-    distant = await asyncio.gather(*(each._results.finished(each.id, None) for each in elsewhere))
+    distant = await asyncio.gather(
+        *(each._access.results.finished(each.id, None) for each in elsewhere)
+    )
     standings = dict(zip(elsewhere, distant, strict=True))
     return [standings.get(each) or seen[each.id] for each in handles]
 
@@ -48,7 +50,7 @@ async def all_of(journal: Journal, handles: Handles) -> list[Standing]:
 async def first_of(journal: Journal, handles: Handles) -> tuple[int, Standing]:
     journal.check_can_wait()
     ids = [each.id for each in handles]
-    if await _elsewhere(journal, handles):
+    if await kept_elsewhere(journal, handles):
         rivals = sorted(set(handles), key=lambda each: each.id)
         awaited = [one(journal, each, None) for each in rivals]
         index, standing = await groups.race(journal, _name("wait_any", ids), awaited)
@@ -59,14 +61,14 @@ async def first_of(journal: Journal, handles: Handles) -> tuple[int, Standing]:
     return ids.index(winner), journal.history.seen[winner]
 
 
-async def _elsewhere(journal: Journal, handles: Handles) -> set[ActivityHandle[Any]]:
+async def kept_elsewhere(journal: Journal, handles: Handles) -> set[ActivityHandle[Any]]:
     """Another storage with this queue's name may be on this database or not, so one id is tried."""
     own = journal.run.executor.storage
     is_here: dict[object, bool] = {own: True}
     for handle in handles:
-        if (storage := handle._results.storage) not in is_here:
+        if (storage := handle._access.storage) not in is_here:
             is_here[storage] = storage.queue == own.queue and await _is_here(journal, handle.id)
-    return {handle for handle in handles if not is_here[handle._results.storage]}
+    return {handle for handle in handles if not is_here[handle._access.storage]}
 
 
 async def _is_here(journal: Journal, id: UUID) -> bool:

@@ -1,28 +1,27 @@
-"""Steps and spawns: work that is done once and then replayed from its checkpoint."""
+"""Steps: work that is done once and then replayed from its checkpoint."""
 
 import asyncio
 import functools
 import inspect
-import json
 import time
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any
-from uuid import UUID
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from runnerq.activities import signatures
-from runnerq.activities.definition import Activity, checked_activity
-from runnerq.activities.handles import ActivityHandle
+from runnerq.activities.definition import Activity
 from runnerq.activities.payloads import Codec, codec_for
-from runnerq.activities.submission import prepared
 from runnerq.data.failures import Failure
 from runnerq.errors import ConfigurationError, StepFailedError, WorkflowError
 from runnerq.rules import retry
 from runnerq.runtime.callables import is_async
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Step
-from runnerq.worker.workflow.census import current_step
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.plain import Unawaited
+from runnerq.worker.workflow.retries import Retries
+from runnerq.worker.workflow.strands import Performance, current_step
+
+Value = TypeVar("Value")
 
 FROM_FUNCTION: Any = object()
 
@@ -34,19 +33,26 @@ async def run_step(
     function: Callable[..., Any],
     arguments: tuple[Any, ...],
     returns: Any,
+    settings: dict[str, Any],
 ) -> Any:
     name = journal.use_name(name)
     codec = _step_codec(name, function, returns)
+    try:
+        retries = Retries.of(journal, name, settings) if settings else None
+    except ConfigurationError as error:
+        raise WorkflowError(f"step {name!r}: {error}") from error
     step = await journal.recorded(name, "run")
-    if step is None:
-        perform = functools.partial(_perform, journal, ctx, name, codec, arguments)
+    while step is None:
+        if retries:
+            await retries.wait_for_turn()
+        perform = functools.partial(_perform, journal, ctx, name, codec, arguments, retries)
         with journal.performing():
             await journal.run.confirm_claim()
             if is_async(function):
                 step = await perform(function)
             else:
                 step = await _in_background(
-                    journal, _ThreadedCall(function, journal.run.thread_name), perform
+                    journal, _ThreadedCall(journal, function, retries), perform
                 )
     if step.failure:
         raise StepFailedError(name, step.failure)
@@ -75,16 +81,42 @@ def _step_codec(name: str, function: Callable[..., Any], returns: Any) -> Codec:
 class _ThreadedCall:
     """A plain function's call. Its thread cannot be cancelled, but a coroutine it returns can."""
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(
+        self, journal: Journal, function: Callable[..., Any], retries: Retries | None
+    ) -> None:
+        self._journal = journal
         self._function = function
-        self._name = name
+        self._retries = retries
         self._cancelled = False
         self._awaiting: asyncio.Task[Any] | None = None
 
     async def __call__(self, *arguments: Any) -> Any:
+        if self._retries is None:
+            return await self._call(arguments)
+        # Apart, so that a timeout leaves something to wait for.
+        thread = self._retries.thread = asyncio.ensure_future(self._call_for_value(arguments))
+        try:
+            value, error = await _watched(self._journal, thread)
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        if error is not None:
+            raise error
+        return value
+
+    async def _call_for_value(self, arguments: tuple[Any, ...]) -> tuple[Any, BaseException | None]:
+        """A `SystemExit` that left a task would end the event loop."""
+        try:
+            return await self._call(arguments), None
+        except BaseException as error:
+            return None, error
+
+    async def _call(self, arguments: tuple[Any, ...]) -> Any:
+        name = self._journal.run.thread_name
         with Unawaited() as calls:
-            value = await in_thread(calls.call, self._function, *arguments, name=self._name)
-            return await self._finish(value)
+            return await self._finish(
+                await in_thread(calls.call, self._function, *arguments, name=name)
+            )
 
     async def _finish(self, value: Any) -> Any:
         if not inspect.isawaitable(value):
@@ -103,14 +135,20 @@ class _ThreadedCall:
 
 
 async def _in_background(
-    journal: Journal, call: _ThreadedCall, perform: Callable[..., Coroutine[Any, Any, Step]]
-) -> Step:
+    journal: Journal, call: _ThreadedCall, perform: Callable[..., Coroutine[Any, Any, Step | None]]
+) -> Step | None:
     """A thread runs on when its caller is cancelled, so its step goes on to its checkpoint too."""
     try:
-        return await journal.gate.seen_through(asyncio.create_task(perform(call)))
+        return await _watched(journal, asyncio.create_task(perform(call)))
     except asyncio.CancelledError:
         call.cancel()
         raise
+
+
+def _watched(journal: Journal, thread: asyncio.Future[Value]) -> asyncio.Future[Value]:
+    journal.threads.add(thread)
+    thread.add_done_callback(journal.threads.remove)
+    return journal.gate.seen_through(thread)
 
 
 async def _perform(
@@ -119,25 +157,33 @@ async def _perform(
     name: str,
     codec: Codec,
     arguments: tuple[Any, ...],
+    retries: Retries | None,
     function: Callable[..., Any],
-) -> Step:
+) -> Step | None:
+    """None if it failed, and will be tried again in this run."""
     executor = journal.run.executor
     observers = executor.observers
     began = time.monotonic()
-    outside = current_step.set((journal.run, name))
+    outer = journal.performance
+    performance = Performance(journal.run, name, outer.inner if outer else [])
+    outside = current_step.set(performance)
     try:
         with observers.around(observers.around_step, ctx, name):
-            value = await function(*arguments)
+            called = _contained(name, function, arguments)
+            value = await (retries.within_timeout(called) if retries else called)
             result = codec.encode(
                 value, f"the value of step {name!r}", executor.storage.max_payload_bytes
             )
         step = Step(name, "run", result)
-    except (SystemExit, KeyboardInterrupt) as error:
-        # Under gather this is a task of its own, and either of these would end the event loop.
-        raise RuntimeError(f"step {name!r} raised {error!r}") from error
     except Exception as error:
         if not retry.is_final(error):
-            raise
+            if retries is None or journal.run.signal.aborted:
+                raise
+            if await retries.will_retry(error, time.monotonic() - began):
+                if performance.inner:  # the next attempt replays those that were recorded
+                    journal.free_names(performance.inner)
+                    await journal.read(None)
+                return None
         step = Step(name, "run", None, Failure.from_exception(error))
     finally:
         current_step.reset(outside)
@@ -145,52 +191,9 @@ async def _perform(
     return step
 
 
-async def spawn(
-    journal: Journal,
-    activity: Activity[Any, Any],
-    inputs: Sequence[Any],
-    name: str,
-    options: Mapping[str, Any],
-) -> list[ActivityHandle[Any]]:
-    name = journal.use_name(name)
+async def _contained(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
-        checked_activity(activity)
-        step = await journal.recorded(name, "spawn")
-        if step is None:
-            with journal.performing():
-                ids, duplicates = await _spawn_anew(journal, activity, inputs, name, options)
-        else:
-            recorded = json.loads(step.result or "{}")
-            ids, duplicates = list(map(UUID, recorded["ids"])), set(recorded["duplicates"])
-    except ConfigurationError as error:
-        raise WorkflowError(f"spawn {name!r}: {error}") from error
-    if len(ids) != len(inputs):
-        raise WorkflowError(
-            f"spawn {name!r} had {len(ids)} inputs when it was recorded and has {len(inputs)} now: "
-            "compute the inputs in a step, so that every replay sees the same"
-        )
-    results = journal.recorder.results
-    return [ActivityHandle(results, activity, id, n not in duplicates) for n, id in enumerate(ids)]
-
-
-async def _spawn_anew(
-    journal: Journal,
-    activity: Activity[Any, Any],
-    inputs: Sequence[Any],
-    name: str,
-    options: Mapping[str, Any],
-) -> tuple[Sequence[UUID], set[int]]:
-    """The children's ids, and the positions of those that a key found instead of creating."""
-    run, executor = journal.run, journal.run.executor
-    depth, deepest = run.claim.depth + 1, executor.settings.max_activity_depth
-    if depth > deepest:
-        raise WorkflowError(
-            f"spawn {name!r} would be at depth {depth}, past max_activity_depth of {deepest}: "
-            "flatten the tree, submit a new root from a step, or raise the setting"
-        )
-    with prepared(
-        executor.storage, executor.observers, activity, inputs, options, run.id, depth
-    ) as children:
-        ids = await journal.gate.seen_through(journal.recorder.spawn(run, name, children))
-        journal.check_claim()
-    return ids, {n for n, child in enumerate(children) if child.id != ids[n]}
+        return await function(*arguments)
+    except (SystemExit, KeyboardInterrupt) as error:
+        # Under gather this is a task of its own, and either of these would end the event loop.
+        raise RuntimeError(f"step {name!r} raised {error!r}") from error

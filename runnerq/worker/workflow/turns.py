@@ -31,7 +31,8 @@ class Turns:
         self._ready: list[_Ready] = []
 
     @asynccontextmanager
-    async def taken(self, strand: Strand, ready_at: float) -> AsyncIterator[None]:
+    async def taken(self, strand: Strand, ready_at: float) -> AsyncIterator[asyncio.Event]:
+        """The event is set once the wait's branch has had the time to finish."""
         branches = {racer.race: racer for racer in strand.racers()}
         ready = _Ready((ready_at, strand.path), branches, asyncio.Event())
         self._ready.append(ready)
@@ -42,7 +43,7 @@ class Turns:
             await settle()
             while earlier := next(filter(ready.gives_way_to, self._ready), None):
                 await earlier.gone.wait()
-            yield
+            yield ready.gone
         finally:
             self._leave(ready, SETTLING_PASSES)
 

@@ -8,13 +8,20 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.activities.payloads import Codec
+from runnerq.data.failures import Failure
 from runnerq.data.records import StepKind
-from runnerq.errors import ActivityNotFoundError, SignalTimeoutError, WorkflowError
+from runnerq.errors import (
+    ActivityNotFoundError,
+    SerializationError,
+    SignalTimeoutError,
+    WorkflowError,
+)
 from runnerq.runtime.tasks import Bell
 from runnerq.storage.messages import Step, Wait, WaitState
 from runnerq.worker.workflow.journal import Journal
 
 _BYTES_PER_TARGET = 40
+_TIMERS = ("sleep", "backoff")
 
 
 async def sleep(journal: Journal, name: str, seconds: float) -> None:
@@ -25,9 +32,21 @@ async def sleep(journal: Journal, name: str, seconds: float) -> None:
 async def signal(journal: Journal, name: str, codec: Codec, timeout: float | None) -> Any:
     journal.check_can_wait()
     step = await wait(journal, journal.use_name(name), "signal", timeout)
-    if step.failure:
+    if step.result is None:
         raise SignalTimeoutError(f"signal {name!r} did not come before its timeout")
-    return codec.decode(step.result or "null", f"signal {name!r}")
+    try:
+        return codec.decode(step.result, f"signal {name!r}")
+    except SerializationError as error:
+        if not step.failure:
+            failure = Failure(type(error).__name__, str(error))
+            await journal.act("reject_signal", step.name, {}, failure.to_json())
+        raise
+
+
+async def backoff(journal: Journal, name: str) -> None:
+    """Its deadline was set with the failure. It leaves no record."""
+    journal.check_can_wait()
+    await _wait_anew(journal, name, "backoff", 0, (), None)
 
 
 async def withdraw(journal: Journal, abandoned: Sequence[Wait]) -> None:
@@ -40,10 +59,26 @@ async def withdraw(journal: Journal, abandoned: Sequence[Wait]) -> None:
 
 
 async def wait(
-    journal: Journal, name: str, kind: StepKind, seconds: float | None, targets: Sequence[UUID] = ()
+    journal: Journal,
+    name: str,
+    kind: StepKind,
+    seconds: float | None,
+    targets: Sequence[UUID] = (),
+    *,
+    topic: str | None = None,
 ) -> Step:
-    if step := await journal.recorded(name, kind):
-        return step
+    step = await journal.recorded(name, kind)
+    return step or await _wait_anew(journal, name, kind, seconds, targets, topic)
+
+
+async def _wait_anew(
+    journal: Journal,
+    name: str,
+    kind: StepKind,
+    seconds: float | None,
+    targets: Sequence[UUID],
+    topic: str | None,
+) -> Step:
     run = journal.run
     if run.id in targets:
         raise WorkflowError(
@@ -52,7 +87,7 @@ async def wait(
         )
     racers = strand.racers() if (strand := journal.strand) else []
     request = Wait(
-        run.id, run.claim.token, name, kind, seconds, targets, "peek" if racers else "end"
+        run.id, run.claim.token, name, kind, seconds, targets, "peek" if racers else "end", topic
     )
     for racer in racers:
         racer.open_waits[name] = request
@@ -68,8 +103,10 @@ async def _until_over(journal: Journal, wait: Wait, bell: Bell) -> Step:
         with gate.patient():
             state = await _try(journal, wait)
             if state.ready_at is not None and (strand := journal.strand):
-                async with journal.turns.taken(strand, state.ready_at):
+                async with journal.turns.taken(strand, state.ready_at) as settled:
                     await strand.may_begin()
+                    for racer in strand.racers() if wait.kind == "receive" else ():
+                        racer.taking = settled
                     if (state := await _try(journal, wait._replace(mode="end"))).over:
                         return await _outcome(journal, wait)
             if state.over:
@@ -79,7 +116,7 @@ async def _until_over(journal: Journal, wait: Wait, bell: Bell) -> Step:
             poll = run.executor.settings.poll_interval + journal.recorder.pause_between_tries(
                 run.id
             )
-            if wait.kind == "sleep":
+            if wait.kind in _TIMERS:
                 # A sleep knows at once whether it will outlast the grace.
                 grace_ends = math.inf if left <= gate.grace() else now
             if now < grace_ends:
@@ -112,7 +149,7 @@ def _send(journal: Journal, wait: Wait) -> asyncio.Future[WaitState]:
 
 
 async def _outcome(journal: Journal, wait: Wait) -> Step:
-    if wait.kind == "sleep":
+    if wait.kind in _TIMERS:
         return Step(wait.name, wait.kind, "null")
     await journal.read(wait)
     return journal.history.steps[wait.name]

@@ -1,0 +1,100 @@
+"""Sending commands and messages, and saying why one was refused."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+from uuid import UUID
+
+from runnerq.activities import messages
+from runnerq.activities.payloads import codec_of
+from runnerq.data.records import UNFINISHED, Status
+from runnerq.errors import ActivityNotFoundError, InvalidStatusError
+from runnerq.observing.bus import Bus
+from runnerq.rules import checks
+from runnerq.storage.delivery import CLIENT_PATIENCE, Reply, deliver
+from runnerq.storage.messages import Command, Commanded, Message, NewActivity, Sent, Write
+from runnerq.storage.protocol import ClientStorage
+
+_KEPT_BECAUSE = {
+    "child": "it is a child, and trees are deleted whole: delete its root",
+    "unfinished": "some of its tree has not finished: cancel that first",
+    "pinned": "a live workflow depends on its result: let that finish first",
+    "unread": "a subscription has not read its events: let it catch up, or drop it",
+}
+_BARRED_BECAUSE = {
+    "compensated": (
+        "the effects of {by} have been compensated, and its steps would not be done again: "
+        "start it over with fresh=True, or --fresh"
+    ),
+    "compensating": "its compensation {by} has not finished: wait for that, or cancel it",
+}
+
+logger = logging.getLogger("runnerq")
+
+
+class Commands:
+    """Publishes each command's events after its commit."""
+
+    def __init__(self, storage: ClientStorage, bus: Bus) -> None:
+        self._storage = storage
+        self._bus = bus
+
+    async def signal(self, id: UUID, name: str, value: Any) -> bool:
+        name = checks.name("a signal's name", name)
+        payload = codec_of(value).encode(value, f"signal {name!r}", self._storage.max_payload_bytes)
+        reply = await self.perform("signal", Command("signal", id, UNFINISHED, name, payload))
+        if reply.barred:
+            logger.warning(
+                "activity %s has already taken its signal %r, so this one was dropped: "
+                "for a series of values, use send and ctx.receive",
+                id,
+                name,
+            )
+        return not reply.barred
+
+    async def cancel(self, id: UUID, cascade: bool) -> None:
+        await self.perform(
+            "cancel", Command("cancel_tree" if cascade else "cancel", id, UNFINISHED)
+        )
+
+    async def send(self, id: UUID, message: Message) -> None:
+        self._delivered(await _deliver(lambda write: self._storage.send(write, id, message)))
+
+    async def submit_and_send(self, new: NewActivity, message: Message, connection: Any) -> UUID:
+        storage = self._storage
+        if connection is not None:
+            return self._delivered(await storage.submit_and_send_within(connection, new, message))
+        return self._delivered(
+            await _deliver(lambda write: storage.submit_and_send(write, new, message))
+        )
+
+    async def perform(self, verb: str, command: Command) -> Commanded:
+        reply = await _deliver(lambda write: self._storage.command(write, command))
+        self._bus.publish_all(reply.events)
+        if reply.done:
+            return reply
+        if reply.status is None:
+            raise ActivityNotFoundError(command.id, self._storage.queue)
+        if reply.barred:
+            why = _BARRED_BECAUSE[reply.barred].format(by=reply.by)
+        else:
+            *others, last = (status for status in Status if status in command.allowed)
+            why = f"it is {reply.status}, and would have to be {', '.join(others)} or {last}"
+        raise InvalidStatusError(f"cannot {verb} activity {command.id}: {why}")
+
+    async def delete_tree(self, root_id: UUID) -> None:
+        kept_because = await _deliver(lambda write: self._storage.delete_tree(write, root_id))
+        if kept_because == "missing":
+            raise ActivityNotFoundError(root_id, self._storage.queue)
+        if kept_because:
+            raise InvalidStatusError(f"cannot delete {root_id}: {_KEPT_BECAUSE[kept_because]}")
+
+    def _delivered(self, sent: Sent) -> UUID:
+        self._bus.publish_all(sent.events)
+        if sent.undelivered:
+            raise messages.refusal(sent.id, self._storage.queue, sent.undelivered)
+        return sent.id
+
+
+def _deliver(send: Callable[[Write], Awaitable[Reply]]) -> Awaitable[Reply]:
+    return deliver(send, patience=CLIENT_PATIENCE, wait_if_busy=True)

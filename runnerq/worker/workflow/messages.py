@@ -1,0 +1,97 @@
+"""A handler's side of messages: receiving them in order, and sending each exactly once."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from typing import Any
+from uuid import UUID
+
+from runnerq.activities import messages
+from runnerq.activities.payloads import Codec
+from runnerq.data.failures import Failure
+from runnerq.errors import (
+    InvalidStatusError,
+    NonRetryableError,
+    SerializationError,
+    SignalTimeoutError,
+    WorkflowError,
+)
+from runnerq.storage.messages import Message, Step, Undelivered
+from runnerq.worker.workflow import waits
+from runnerq.worker.workflow.journal import RESERVED, Journal
+
+
+class ActivityFinishedError(InvalidStatusError, NonRetryableError):
+    """A refusal that is recorded, so that another attempt would only meet it again."""
+
+
+async def receive(
+    journal: Journal, topic: str, codec: Codec, timeout: float | None, name: str | None
+) -> Any:
+    step = await _take(journal, topic, timeout, name)
+    if step.failure:
+        raise SignalTimeoutError(f"no message came on {topic!r} before the timeout")
+    return codec.decode(step.result or "null", f"a message on {topic!r}")
+
+
+async def each(
+    journal: Journal, topic: str, codec: Codec, idle: float | None
+) -> AsyncGenerator[Any, None]:
+    while not (step := await _take(journal, topic, idle, None)).failure:
+        # One that was rejected stays so, even if it has come to fit: those after it have been read.
+        rejection = f"{step.name}:rejected"
+        if rejection in journal.history.steps:
+            continue
+        try:
+            value = codec.decode(step.result or "null", f"a message on {topic!r}")
+        except SerializationError as error:
+            failure = Failure(type(error).__name__, str(error))
+            await journal.act("reject_message", rejection, {"topic": topic}, failure.to_json())
+        else:
+            yield value
+
+
+async def _take(journal: Journal, topic: str, timeout: float | None, name: str | None) -> Step:
+    journal.check_can_wait()
+    if name is None:
+        step = await _take_the_next(journal, topic, timeout)
+    else:
+        step = await waits.wait(journal, journal.use_name(name), "receive", timeout, topic=topic)
+    for racer in strand.racers() if (strand := journal.strand) else ():
+        racer.received = True
+    return step
+
+
+async def _take_the_next(journal: Journal, topic: str, timeout: float | None) -> Step:
+    key, strand = f"{RESERVED}receive:{topic}", journal.strand
+    if key in journal.receiving or (strand and not strand.has_to_itself(key)):
+        raise WorkflowError(
+            f"two branches receive on {topic!r}, so a replay could give each the other's messages: "
+            f"name each receive, as in ctx.receive({topic!r}, step=f'reader-{{n}}')"
+        )
+    journal.receiving.add(key)
+    try:
+        return await waits.wait(
+            journal, f"{key}:{journal.number(key)}", "receive", timeout, topic=topic
+        )
+    except asyncio.CancelledError:
+        # As by asyncio.timeout. It may have taken its message, which the next receive must get.
+        if not (strand and strand.is_stopped()):
+            journal.number(key, -1)
+        raise
+    finally:
+        journal.receiving.remove(key)
+
+
+async def send(journal: Journal, name: str, target: UUID, message: Message) -> None:
+    """`name` has been checked by the caller."""
+    if step := await journal.recorded(name, "send"):
+        answer = {"value": json.loads(step.result or "null"), "limit": None}
+    else:
+        with journal.performing():
+            request = {"target": str(target), "topic": message.topic, "key": message.key}
+            answer = await journal.act("send", name, request, message.data)
+    if because := "full" if answer["limit"] else answer["value"]:
+        queue = journal.run.executor.storage.queue
+        error = messages.refusal(target, queue, Undelivered(because, answer["limit"]))
+        raise ActivityFinishedError(str(error)) if isinstance(error, InvalidStatusError) else error
