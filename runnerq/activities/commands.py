@@ -19,7 +19,10 @@ _KEPT_BECAUSE = {
     "child": "it is a child, and trees are deleted whole: delete its root",
     "unfinished": "some of its tree has not finished: cancel that first",
     "pinned": "a live workflow depends on its result: let that finish first",
-    "unread": "a subscription has not read its events: let it catch up, or drop it",
+    "unread": (
+        "a subscription has not read its events: let it catch up, or drop it "
+        "(`runnerq subscriptions list` says which)"
+    ),
 }
 _BARRED_BECAUSE = {
     "compensated": (

@@ -44,7 +44,7 @@ class Worker(Publisher):
         activity_types: Claim only these of the registered types.
         lease: How long a claim outlives its last heartbeat: the delay after a crash. A run that
             is still going this long after its abort is hung.
-        heartbeat: How often leases are renewed and progress is stored.
+        heartbeat: How often leases are renewed.
         reaper_interval: How often to look for expired leases.
         reaper_batch_size: The most expired leases that one statement takes back.
         poll_interval: How often to look for work when no hint comes.

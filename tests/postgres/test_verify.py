@@ -34,6 +34,8 @@ DAMAGE = {
     "executor_id": "'nobody'",
     "idempotency_key": "NULL",
     "metadata": "'[1]'",
+    "generation": "2",
+    "compensates": "true",
     "last_error": """'{"type": 1}'""",
 }
 
@@ -63,7 +65,7 @@ async def test_damage_to_each_column_is_named_and_repaired(client, storage, db, 
     row = "SELECT to_jsonb(a) FROM runnerq.activities a"
     whole = await db.fetchval(row)
     columns = set((await db.fetchrow("TABLE runnerq.activities")).keys())
-    assert columns - set(DAMAGE) == {"id", "progress", "result", "trimmed"}
+    assert columns - set(DAMAGE) == {"id", "progress", "result", "trimmed", "parent_generation"}
 
     for column, value in DAMAGE.items():
         await db.execute(f"UPDATE runnerq.activities SET {column} = {value}")
