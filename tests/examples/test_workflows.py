@@ -1,11 +1,10 @@
 import asyncio
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from tests.examples.loading import EXAMPLES
 
 
 async def output_of(name, dsn):
@@ -40,3 +39,26 @@ async def test_an_example_runs_on_the_given_database(dsn, db, name, said_once):
 
 async def test_an_example_starts_a_database_if_none_is_given():
     assert await output_of("fan_out", "") == "page 7 fails once\ndone: 1000 words on 200 pages\n"
+
+
+async def test_the_saga_tells_three_stories(dsn):
+    assert (await output_of("checkout_saga", dsn)).splitlines() == [
+        "an order that goes well",
+        "  reserved the teapot",
+        "  charged 2500",
+        "  shipped to Lisbon",
+        "  sent a receipt for the teapot",
+        "done: shipped",
+        "an order that a manager refuses",
+        "  reserved the piano",
+        "  charged 900000",
+        "  undone: charged 900000",
+        "  undone: reserved the piano",
+        "done: not approved",
+        "an order that fails late",
+        "  reserved the kettle",
+        "  charged 4000",
+        "  undone: charged 4000",
+        "  undone: reserved the kettle",
+        "failed: step 'ship' failed: NonRetryableError: no carrier goes to Atlantis",
+    ]
