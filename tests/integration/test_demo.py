@@ -37,6 +37,8 @@ def assert_whole_story(done):
         r"timeout +send_receipt",
         r"dead letter send_receipt",
         r"ledger has 1 charge for it, and 41 for all 41 orders",
+        r"failed +courier: no courier",
+        r"undone in reverse: refund, then release_stock\. The ledger has 0 charges for it",
         r"runnerq_activities_completed_total",
         r"drained=True, remaining=0",
         r"(ada|grace) +stopped",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runnerq import Activity, ActivityContext, activity
+from runnerq import Activity, ActivityContext, NonRetryableError, activity
 
 NEEDS_APPROVAL = 50_000
 ITEMS = ("kettle", "teapot", "grinder", "scales", "mug", "filter papers", "espresso machine")
@@ -24,17 +24,27 @@ class Order:
 
 @dataclass(frozen=True)
 class Ledger:
-    """Stands in for the payment provider: a line for each charge, outside RunnerQ's reach."""
+    """Stands in for the payment provider: a line for each entry, outside RunnerQ's reach."""
 
     path: Path
 
     def charge(self, order: Order) -> str:
-        with self.path.open("a") as file:
-            file.write(f"{order.number}\n")
+        self._enter(order.number)
         return f"payment-{order.number}"
 
+    def refund(self, number: int) -> None:
+        if number in self.charges():
+            self._enter(-number)
+
     def charges(self) -> list[int]:
-        return [int(line) for line in self.path.read_text().split()]
+        """The orders of the charges that stand."""
+        entries = [int(line) for line in self.path.read_text().split()]
+        refunded = {-entry for entry in entries if entry < 0}
+        return [entry for entry in entries if entry > 0 and entry not in refunded]
+
+    def _enter(self, entry: int) -> None:
+        with self.path.open("a") as file:
+            file.write(f"{entry}\n")
 
 
 def make_order(number: int) -> Order:
@@ -50,17 +60,35 @@ async def reserve_stock(order: Order, attempt: int) -> int:
     return len(order.items)
 
 
+async def book_courier(order: Order) -> None:
+    if order.number % 50 == 42:
+        raise NonRetryableError("no courier serves the address")
+
+
 @activity(max_attempts=5, retry_delay=0.3)
 async def checkout(ctx: ActivityContext[Ledger], order: Order) -> str:
+    await ctx.compensate(release_stock, order.items, step="release")
     await ctx.run("reserve", reserve_stock, order, ctx.attempt)
+    await ctx.compensate(refund, order.number, step="refund")
     payment = await ctx.run("charge", ctx.deps.charge, order)
     if order.lingers and ctx.attempt == 1:
         await asyncio.sleep(30)
     if order.cents >= NEEDS_APPROVAL:
         await ctx.wait_for_signal("approval", type=str)
     parcels = await ctx.wait_all(await ctx.spawn_many(pack, order.items, step="pack"))
+    await ctx.run("courier", book_courier, order)
     await ctx.spawn(send_receipt, order.number, step="receipt")
     return f"{payment}: {', '.join(parcels)}"
+
+
+@activity
+async def release_stock(ctx: ActivityContext[Ledger], items: list[str]) -> None:
+    await asyncio.sleep(0.05)
+
+
+@activity
+def refund(ctx: ActivityContext[Ledger], number: int) -> None:
+    ctx.deps.refund(number)
 
 
 @activity
@@ -82,4 +110,11 @@ async def close_books(ctx: ActivityContext[Ledger]) -> int:
     return len(ctx.deps.charges())
 
 
-ACTIVITIES: list[Activity[Any, Any]] = [checkout, pack, send_receipt, close_books]
+ACTIVITIES: list[Activity[Any, Any]] = [
+    checkout,
+    release_stock,
+    refund,
+    pack,
+    send_receipt,
+    close_books,
+]

@@ -42,6 +42,7 @@ async def set_stage(dsn: str | None) -> AsyncIterator[Stage]:
             stack.push_async_callback(_empty_queue, storage, client)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="runnerq-demo-"))
         ledger = Ledger(Path(folder, "charges"))
+        ledger.path.touch()
         crew = Crew(dsn, queue, ledger)
         stack.push_async_callback(crew.dismiss)
         yield Stage(storage, client, crew, ledger)

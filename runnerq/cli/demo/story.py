@@ -17,7 +17,7 @@ from runnerq import events as ev
 from runnerq.cli.commands.observe import console_server
 from runnerq.cli.commands.show import print_history
 from runnerq.cli.demo.crew import LEASE
-from runnerq.cli.demo.shop import NEEDS_APPROVAL, checkout, close_books, make_order
+from runnerq.cli.demo.shop import NEEDS_APPROVAL, checkout, close_books, make_order, release_stock
 from runnerq.cli.demo.stage import Stage, set_stage
 from runnerq.cli.serving.process import cancelled_by_signals
 from runnerq.cli.terminal import output, text
@@ -70,6 +70,7 @@ class Story:
     async def play(self) -> None:
         await self._a_busy_morning()
         resumed_order = await self._a_crash()
+        await self._a_late_failure()
         await self._metrics()
         await self._a_drain()
         await self._the_fleet()
@@ -137,6 +138,24 @@ class Story:
         )
         return handle.id
 
+    async def _a_late_failure(self) -> None:
+        output.heading("An order fails after its stock is reserved and its card is charged")
+        order = make_order(ORDERS + 2)
+        handle = await self._stage.client.submit(checkout, order)
+        await self._until(lambda e: isinstance(e, ev.ActivityFailed) and e.activity_id == handle.id)
+        undone: list[str] = []
+        while release_stock.name not in undone:
+            compensation = await self._until(
+                lambda e: isinstance(e, ev.ActivityCompleted) and e.parent_id == handle.id
+            )
+            undone.append(compensation.activity_type)
+        standing = text.counted(self._stage.ledger.charges().count(order.number), "charge")
+        output.say(
+            f"  It is undone in reverse: {', then '.join(undone)}. "
+            f"The ledger has {standing} for it.",
+            fg="green",
+        )
+
     async def _metrics(self) -> None:
         crew = self._stage.crew
         url = f"http://127.0.0.1:{crew.metrics_ports[crew.alive[0]]}/metrics"
@@ -188,6 +207,8 @@ class Story:
                     # Someone at the console may have cancelled it or signalled it first.
                     with contextlib.suppress(InvalidStatusError):
                         await self._stage.client.signal(event.activity_id, "approval", "manager")
+                case ev.StepFailed():
+                    self._tell_once("failed", f"{event.step}: {event.failure.message}", "red")
                 case ev.ActivityDeadLetter():
                     self._tell_failure("dead letter", event, "red")
                 case ev.ActivityRetrying(cause="timeout"):
