@@ -60,7 +60,7 @@ BEGIN
         RETURN '{}';
     ELSIF NOT EXISTS (SELECT FROM runnerq.steps s WHERE (s.activity_id, s.name) = (a.id, step)) THEN
         CASE act
-        WHEN 'compensate' THEN PERFORM runnerq.note_compensation(w, a, step, request, payload);
+        WHEN 'compensate' THEN outcome := runnerq.note_compensation(w, a, step, request, payload);
         WHEN 'undo', 'keep' THEN PERFORM runnerq.settle_compensations(w, a, step, act);
         WHEN 'reject_message' THEN PERFORM runnerq.reject_message(w, a, step, request, payload);
         WHEN 'send' THEN outcome := runnerq.send_as_step(w, a, step, request, payload);

@@ -79,9 +79,8 @@ CREATE OR REPLACE FUNCTION runnerq.bars_retry(command text, reached uuid[]) RETU
 LANGUAGE plpgsql AS $$
 BEGIN
     IF command = 'retry' THEN
-        RETURN (SELECT json_build_object('done', false, 'barred', 'compensated', 'by', c.activity_id)
-                FROM runnerq.compensations c WHERE c.activity_id = ANY (reached) AND c.submitted
-                LIMIT 1);
+        RETURN (SELECT json_build_object('done', false, 'barred', 'compensated', 'by', saga)
+                FROM runnerq.compensated(reached) saga WHERE saga IS NOT NULL);
     END IF;
     RETURN (SELECT json_build_object('done', false, 'barred', 'compensating', 'by', d.id)
             FROM runnerq.descendants(reached[1]) d WHERE d.compensates AND d.unfinished LIMIT 1);

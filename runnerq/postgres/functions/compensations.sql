@@ -118,8 +118,8 @@ END $$;
 CREATE OR REPLACE FUNCTION runnerq.compensate(w runnerq.write, ended uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    sagas uuid[] := ARRAY(SELECT a.id FROM runnerq.activities a
-                          WHERE a.id = ANY (runnerq.sagas(ended)) AND a.status <> 'completed');
+    -- Never called in a WHERE clause: a volatile function there is run for every row of the table.
+    sagas uuid[] := runnerq.sagas(ended);
     locked uuid[] := '{}';
     doomed uuid[];
     member uuid;
@@ -128,6 +128,8 @@ BEGIN
     IF sagas = '{}' THEN
         RETURN ended;
     END IF;
+    sagas := ARRAY(
+        SELECT a.id FROM runnerq.activities a WHERE a.id = ANY (sagas) AND a.status <> 'completed');
     LOOP  -- until no child was spawned while the locks were being taken
         doomed := ARRAY(SELECT DISTINCT d.id FROM unnest(sagas) top, runnerq.descendants(top) d
                         WHERE d.unfinished AND NOT d.spared);
@@ -139,9 +141,9 @@ BEGIN
         PERFORM runnerq.cancel(w, member);
     END LOOP;
 
+    sagas := sagas || runnerq.sagas(doomed);
     FOR saga IN
-        SELECT * FROM runnerq.activities a WHERE a.id = ANY (sagas || runnerq.sagas(doomed))
-        ORDER BY a.depth DESC, a.id
+        SELECT * FROM runnerq.activities a WHERE a.id = ANY (sagas) ORDER BY a.depth DESC, a.id
     LOOP
         PERFORM runnerq.submit_compensations(w, saga, runnerq.cut_off_until(saga.id));
         UPDATE runnerq.compensations c SET (submitted, input, options) = (true, NULL, NULL)
@@ -150,15 +152,24 @@ BEGIN
     RETURN ended || doomed;
 END $$;
 
--- `ctx.compensate`. The request has the compensation's id, type and options.
+-- `ctx.compensate`. The request has the compensation's id, type and options. Their number has a
+-- `limit`, since one write must be able to submit them all.
 CREATE OR REPLACE FUNCTION runnerq.note_compensation(
     w runnerq.write, a runnerq.activities, step text, request json, input json
-) RETURNS void LANGUAGE plpgsql AS $$
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    most CONSTANT integer := 10000;
+    noted integer := coalesce((SELECT c.seq FROM runnerq.compensations c
+                               WHERE c.activity_id = a.id ORDER BY c.seq DESC LIMIT 1), 0);
 BEGIN
+    IF noted >= most THEN
+        RETURN json_build_object('limit', most);
+    END IF;
     PERFORM runnerq.record_step(w, a, step, 'compensate', request -> 'type', NULL);
     INSERT INTO runnerq.compensations (activity_id, seq, id, queue, type, input, options)
-    VALUES (a.id, a.seq + 1, (request ->> 'id')::uuid, w.queue, request ->> 'type', input,
+    VALUES (a.id, noted + 1, (request ->> 'id')::uuid, w.queue, request ->> 'type', input,
             (request ->> 'options')::json);
+    RETURN NULL;
 END $$;
 
 -- `ctx.undo` and `ctx.keep`. The step's value is the ids of the compensations that were submitted.
@@ -173,4 +184,25 @@ BEGIN
     END IF;
     DELETE FROM runnerq.compensations c WHERE c.activity_id = a.id;
     PERFORM runnerq.record_step(w, a, step, step_kind, to_json(ids), NULL);
+END $$;
+
+-- One of these activities whose effects have been undone, or else the saga above the first that has
+-- answered for it. A compensation, and what is below one, owes nothing to the saga that it undoes.
+CREATE OR REPLACE FUNCTION runnerq.compensated(ids uuid[]) RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT c.activity_id FROM runnerq.compensations c
+         WHERE c.activity_id = ANY (ids) AND c.submitted LIMIT 1),
+        (SELECT s.activity_id FROM runnerq.steps s
+         WHERE s.activity_id = ANY (ids) AND s.kind = 'undo' AND s.result::text <> '[]' LIMIT 1),
+        (WITH RECURSIVE line (id) AS (
+             SELECT ids[1]
+             UNION ALL
+             SELECT (SELECT a.parent_id FROM runnerq.activities a
+                     WHERE a.id = line.id AND a.compensates IS NULL)
+             FROM line WHERE line.id IS NOT NULL)
+         SELECT line.id FROM line, LATERAL (
+             SELECT FROM runnerq.compensations c
+             WHERE c.activity_id = line.id AND c.submitted LIMIT 1) undone
+         LIMIT 1));
 END $$;

@@ -10,7 +10,7 @@ ALTER TABLE runnerq.waits
 -- What to submit if the activity ends badly. A row that was `submitted` says that it has.
 CREATE TABLE runnerq.compensations (
     activity_id uuid NOT NULL,
-    seq         integer NOT NULL,
+    seq         integer NOT NULL,  -- from 1, in the order in which they were recorded
     id          uuid NOT NULL,
     submitted   boolean NOT NULL DEFAULT false,
     queue       text COLLATE "C" NOT NULL,

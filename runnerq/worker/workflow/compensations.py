@@ -46,9 +46,14 @@ async def compensate(
             ) as (new,),
         ):
             request = {"id": str(new.id), "type": new.type, "options": new.options}
-            await journal.act("compensate", name, request, new.input)
+            answer = await journal.act("compensate", name, request, new.input)
     except ConfigurationError as error:
         raise WorkflowError(f"compensation {name!r}: {error}") from error
+    if answer.get("limit"):
+        raise WorkflowError(
+            f"compensation {name!r} is past the limit of {answer['limit']:,} compensations: let "
+            "one undo many effects, or drop those that are settled with ctx.keep"
+        )
 
 
 async def keep(journal: Journal, name: str) -> None:

@@ -187,3 +187,34 @@ async def test_it_takes_no_idempotency_key(client, serve):
     await serve(flow)
     with pytest.raises(ActivityFailedError, match=r"WorkflowError.*takes no idempotency_key"):
         await (await client.submit(flow)).result(30)
+
+
+async def test_a_retry_is_refused_after_an_undo(env):
+    handle = await settled(env, ["a", "undo", "fail"])
+    with pytest.raises(InvalidStatusError, match="have been compensated"):
+        await env.client.retry(handle.id)
+    await env.client.retry(handle.id, fresh=True)
+
+    nothing_undone = await settled(env, ["undo", "fail"])
+    await env.client.retry(nothing_undone.id)
+
+
+async def test_a_retry_is_refused_below_what_was_compensated_but_for_its_compensations(env):
+    handle = await settled(env, ["broken", [["fail"], "park"], "park"])
+    await handle.cancel()
+    await env.run_until_idle()
+    for below in await env.storage.list(type=saga):
+        with pytest.raises(InvalidStatusError, match=f"{handle.id} have been compensated"):
+            await env.client.retry(below.id)
+    (compensation,) = await env.storage.list(type=reverse)
+    await env.client.retry(compensation.id)
+
+
+async def test_one_compensation_too_many_is_refused_and_the_rest_run(env, db, undone):
+    handle = await settled(env, ["a", "park", "b"])
+    await db.execute("UPDATE runnerq.compensations SET seq = 10000")
+    await handle.signal("go")
+    with pytest.raises(ActivityFailedError, match=r"WorkflowError.*10,000 compensations.*keep"):
+        await handle.result(30)
+    await env.run_until_idle()
+    assert undone == ["a"]
