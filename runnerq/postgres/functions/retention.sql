@@ -29,19 +29,11 @@ BEGIN
     END;
 END $$;
 
--- Locks a whole tree and its keys without waiting. Returns its members, or NULL if any is in use.
-CREATE OR REPLACE FUNCTION runnerq.seize_tree(w runnerq.write, root uuid) RETURNS uuid[]
+-- Locks activities and their keys without waiting, and says whether that was all of them.
+CREATE OR REPLACE FUNCTION runnerq.seize(w runnerq.write, members uuid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
-DECLARE
-    members uuid[];
-    seized boolean;
 BEGIN
-    -- The root goes first, or two sweeps could each take a part of the tree and both give up.
-    PERFORM FROM runnerq.activities a WHERE a.id = root FOR UPDATE SKIP LOCKED;
-    IF NOT FOUND THEN
-        RETURN NULL;
-    END IF;
-    SELECT array_agg(member.id), bool_and(
+    RETURN (SELECT bool_and(
         EXISTS (SELECT FROM runnerq.activities a WHERE a.id = member.id FOR UPDATE SKIP LOCKED)
         AND (member.idempotency_key IS NULL OR EXISTS (
             SELECT FROM runnerq.idempotency_keys k
@@ -51,10 +43,26 @@ BEGIN
             SELECT FROM runnerq.idempotency_keys k
             WHERE (k.queue, k.type, k.key, k.activity_id)
                 = (w.queue, member.type, member.idempotency_key, member.id) OFFSET 0)))
-    INTO members, seized FROM runnerq.tree(root) member;
-    -- A member that was retried just before its lock may have spawned since the tree was read.
-    IF seized AND cardinality(members) = (SELECT count(*) FROM runnerq.tree(root)) THEN
-        RETURN members;
+    FROM runnerq.activities member WHERE member.id = ANY (members));
+END $$;
+
+-- Seizes a whole tree. Returns its members, or NULL if any is in use.
+CREATE OR REPLACE FUNCTION runnerq.seize_tree(w runnerq.write, root uuid) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    members uuid[];
+BEGIN
+    -- The root goes first, or two sweeps could each take a part of the tree and both give up.
+    PERFORM FROM runnerq.activities a WHERE a.id = root FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    members := ARRAY(SELECT member.id FROM runnerq.tree(root) member);
+    IF runnerq.seize(w, members) THEN
+        -- A member that was retried just before its lock may have spawned since the tree was read.
+        IF cardinality(members) = (SELECT count(*) FROM runnerq.tree(root)) THEN
+            RETURN members;
+        END IF;
     END IF;
     RETURN NULL;
 END $$;
@@ -221,7 +229,10 @@ DECLARE
         (runnerq.now(), 0, NULL, NULL)::runnerq.bookmark, bookmark);
     stranded text;
     batch record;
+    old record;
     removed jsonb;
+    finished boolean;
+    stopped_at jsonb;
 BEGIN
     PERFORM runnerq.begin_write(w);
     SELECT s.name INTO stranded FROM runnerq.subscriptions s
@@ -241,8 +252,20 @@ BEGIN
         UPDATE runnerq.activities a SET trimmed = true WHERE a.id = ANY (batch.doomed);
         removed := removed || jsonb_build_object('histories', batch.count);
     END IF;
-    RETURN removed || jsonb_build_object(
-        'bookmark', CASE WHEN NOT batch.finished THEN to_json(batch.place)::text END);
+    SELECT batch.finished, to_jsonb(batch.place) INTO finished, stopped_at;
+    IF finished AND events_age IS NOT NULL THEN
+        -- This locks live activities, so it comes last and is brief.
+        old := runnerq.trim_generations(
+            w, events_age, most, clock_timestamp() + interval '200 ms', batch.place,
+            (bookmark ->> 'last_child')::uuid);
+        SELECT old.finished, to_jsonb(old.place) || jsonb_build_object('last_child', old.last_child)
+        INTO finished, stopped_at;
+        removed := jsonb_build_object(
+            'trees', (removed -> 'trees')::integer + old.trees,
+            'activities', (removed -> 'activities')::integer + old.activities,
+            'histories', (removed -> 'histories')::integer + old.histories);
+    END IF;
+    RETURN removed || jsonb_build_object('bookmark', CASE WHEN NOT finished THEN stopped_at::text END);
 END $$;
 CALL runnerq.pin_plans('runnerq.sweep_from');
 
