@@ -34,3 +34,16 @@ def printable(text: str) -> str:
 def indented(text: str) -> str:
     """Lines to follow a log message, none of which can pass for a message of its own."""
     return "".join(f"\n    {printable(line)}" for line in text.rstrip("\n").split("\n"))
+
+
+def awaited(wait: str) -> str:
+    """A wait's name, or in words one that the library has named."""
+    kind, _, rest = wait.partition(":")
+    match kind:
+        case "$turn":
+            return "the compensations before it"
+        case "$backoff":
+            return f"the next attempt of step {rest}"
+        case "$receive":
+            return f"a message on {rest.rpartition(':')[0]}"
+    return wait

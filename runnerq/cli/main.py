@@ -10,6 +10,7 @@ import click
 from runnerq import ConfigurationError, RunnerQError, __version__
 from runnerq.cli.base import FAILED, INTERRUPTED, MISUSED, Group
 from runnerq.cli.commands import (
+    conversations,
     database,
     doctor,
     limits,
@@ -25,13 +26,14 @@ from runnerq.cli.demo import demo
 from runnerq.cli.terminal.text import printable_lines, without_passwords
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run": [demo, database.migrate, worker, submit.submit, submit.signal],
+    "Run": [demo, database.migrate, worker, submit.submit, submit.signal, conversations.send],
     "Look": [
         reads.list_activities,
         show.show,
         reads.stats,
         reads.fleet,
         reads.tail,
+        conversations.stream,
         observe.console,
         observe.plugins,
     ],

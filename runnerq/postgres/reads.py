@@ -23,6 +23,7 @@ from runnerq.data.records import (
 )
 from runnerq.data.snapshots import ExecutorRecord, Snapshot
 from runnerq.data.summaries import Excerpt, Excerpts, TrendPoint
+from runnerq.data.workflows import CompensationRecord, StreamRecord
 from runnerq.events import ActivityEvent
 from runnerq.postgres.calls import Role
 from runnerq.postgres.rows import to_activity, to_event, to_failure
@@ -135,6 +136,29 @@ class Reads(Role):
                 topic=topic, sent_at=sent_at, value=Stored(json.loads(data), SERIALIZATION)
             )
             for topic, sent_at, data in rows
+        ]
+
+    async def compensations(self, id: UUID | str) -> builtins.list[CompensationRecord]:
+        """Those that are recorded or were submitted in this generation. Dropped ones are not."""
+        rows = await self._calls.fetch("compensations", checks.activity_id(id))
+        return [
+            CompensationRecord(**{**row, "status": row["status"] and Status(row["status"])})
+            for row in rows
+        ]
+
+    async def streams(self, id: UUID | str, *, limit: int = 100) -> builtins.list[StreamRecord]:
+        """The streams that an activity has emitted to, by name."""
+        rows = await self._calls.fetch(
+            "streams", checks.activity_id(id), checks.count("limit", limit)
+        )
+        return [
+            StreamRecord(
+                name=name,
+                length=length,
+                offset=offset,
+                last=Stored(json.loads(data), SERIALIZATION),
+            )
+            for name, length, offset, data in rows
         ]
 
     async def events(

@@ -12,13 +12,16 @@ import click
 from runnerq import ActivityNotFoundError, ActivityRecord, Failure, StepRecord, Stored
 from runnerq.cli.base import Command, open_storage, shared
 from runnerq.cli.terminal import output, text, values
-from runnerq.events import ActivityEvent
+from runnerq.data.records import MessageRecord
+from runnerq.data.workflows import CompensationRecord, StreamRecord
+from runnerq.events import ActivityContinued, ActivityEvent, ActivityRedriven, StepRetrying
 
 if TYPE_CHECKING:
     from runnerq.postgres import PostgresStorage
 
 MOST_IN_TREE = 200
 MOST_OF_PAYLOAD = 2000
+MOST_LISTED = 100
 
 
 @click.command(cls=Command)
@@ -32,10 +35,19 @@ async def show(id: UUID) -> None:
         input, result = await storage.get_input(id), await storage.get_result(id)
         history, steps = await storage.events(id), await storage.steps(id)
         waits = await storage.waits(id)
+        compensations = await storage.compensations(id)
+        unread = await storage.unread_messages(id, limit=MOST_LISTED)
+        streams = await storage.streams(id, limit=MOST_LISTED)
         tree, whole = await _tree(storage, record)
 
     if shared().json:
-        stored = {"input": input, "result": result, "steps": steps, "waits": waits}
+        stored: dict[str, object] = {
+            "input": input,
+            "result": result,
+            "steps": steps,
+            "waits": waits,
+        }
+        stored |= {"compensations": compensations, "unread_messages": unread, "streams": streams}
         events = [event.to_dict() for event in history]
         output.print_json(
             record.to_dict() | stored | {"events": events, "tree": tree, "tree_is_whole": whole}
@@ -49,11 +61,17 @@ async def show(id: UUID) -> None:
         output.heading("Waiting for")
         output.print_table(
             ["name", "kind", "remaining", "until"],
-            ([wait.name, wait.kind, wait.remaining, text.stamp(wait.deadline)] for wait in waits),
+            (
+                [text.awaited(wait.name), wait.kind, wait.remaining, text.stamp(wait.deadline)]
+                for wait in waits
+            ),
         )
     if steps:
         output.heading("Steps")
         output.print_table(["name", "kind", "outcome"], map(_step_row, steps))
+    _print_step_retries(record, history, steps)
+    _print_compensations(record, compensations)
+    _print_conversation(unread, streams)
     if len(tree) > 1:
         output.heading("Tree" if whole else "Part of its tree (`list --parent` has the rest)")
         output.print_table(["id", "status", "type"], _tree_rows(tree, id))
@@ -83,6 +101,7 @@ def _facts(
         "type": record.type,
         "status": record.status,
         "attempt": f"{record.attempt} of {record.max_attempts or 'unlimited'}",
+        "generation": record.generation,
         "priority": record.priority,
         "progress": text.progress_made(record.progress),
         "created": text.stamp(record.created_at),
@@ -91,6 +110,7 @@ def _facts(
         "worker": record.executor_id,
         "lease ends": text.stamp(record.lease_expires_at),
         "parent": record.parent_id,
+        "compensates": record.compensates and "an effect of its parent",
         "key": record.idempotency_key,
         "metadata": text.pairs(record.metadata),
         "input": _payload(input, MOST_OF_PAYLOAD),
@@ -107,6 +127,57 @@ def _payload(stored: Stored | None, most: int) -> str:
 def _step_row(step: StepRecord) -> list[str]:
     outcome = text.shortened(str(step.failure), 200) if step.failure else _payload(step.result, 200)
     return [step.name, step.kind, outcome]
+
+
+def _print_step_retries(
+    record: ActivityRecord, history: Sequence[ActivityEvent], steps: Sequence[StepRecord]
+) -> None:
+    latest: dict[str, StepRetrying] = {}
+    for event in history:
+        if isinstance(event, StepRetrying):
+            latest[event.step] = event
+        elif isinstance(event, ActivityRedriven | ActivityContinued):
+            latest.clear()
+    ended = {step.name: "failed" if step.failure else "completed" for step in steps}
+
+    def row(retry: StepRetrying) -> list[object]:
+        to_come = "stopped" if record.finished_at else f"next try {text.stamp(retry.due_at)}"
+        failure = text.shortened(str(retry.failure), 200)
+        return [retry.step, retry.step_attempt, ended.get(retry.step, to_come), failure]
+
+    if latest:
+        output.heading("Step retries")
+        output.print_table(["step", "retries", "status", "last cause"], map(row, latest.values()))
+
+
+def _print_compensations(
+    record: ActivityRecord, compensations: Sequence[CompensationRecord]
+) -> None:
+    unsubmitted = "not needed" if record.status == "completed" else "recorded"
+    if compensations:
+        output.heading("Compensations")
+        output.print_table(
+            ["step", "type", "status", "id"],
+            ([each.step, each.type, each.status or unsubmitted, each.id] for each in compensations),
+        )
+
+
+def _print_conversation(unread: Sequence[MessageRecord], streams: Sequence[StreamRecord]) -> None:
+    def heading(title: str, count: int) -> None:
+        output.heading(title if count < MOST_LISTED else f"{title} (the first {MOST_LISTED})")
+
+    if unread:
+        heading("Unread messages", len(unread))
+        output.print_table(
+            ["topic", "sent", "message"],
+            ([each.topic, text.stamp(each.sent_at), _payload(each.value, 200)] for each in unread),
+        )
+    if streams:
+        heading("Streams", len(streams))
+        output.print_table(
+            ["name", "length", "offset", "last item"],
+            ([each.name, each.length, each.offset, _payload(each.last, 200)] for each in streams),
+        )
 
 
 def _print_failure(failure: Failure) -> None:

@@ -66,9 +66,11 @@ async def cancel(cascade: bool, **selection: Any) -> None:
 
 @click.command(cls=Command)
 @_selection
-async def retry(**selection: Any) -> None:
+@click.option("--fresh", is_flag=True, help="Forget all checkpoints, and start over.")
+async def retry(fresh: bool, **selection: Any) -> None:
     """Retry failed, dead-lettered or cancelled activities."""
-    await _steer(Action("retried", records.FAILED, Client.retry), **selection)
+    action = Action("retried", records.FAILED, lambda client, each: client.retry(each, fresh=fresh))
+    await _steer(action, **selection)
 
 
 @click.command(cls=Command)

@@ -51,6 +51,14 @@ def _encoding(name: str) -> str:
     type=click.Choice(get_args(OnDuplicate), case_sensitive=False),
     help="What to do if the key is taken.  [default: return_existing]",
 )
+@click.option(
+    "--send",
+    type=(str, values.JSON),
+    metavar="TOPIC JSON",
+    multiple=True,
+    help="Queue a message for it in the same write.",
+)
+@click.option("--send-key", metavar="KEY", help="Send that message once, however often asked.")
 @values.payload_limit_option
 @click.pass_context
 async def submit(
@@ -62,6 +70,8 @@ async def submit(
     encoding: str,
     wait: bool,
     wait_timeout: float | None,
+    send: Sequence[tuple[str, Any]],
+    send_key: str | None,
     max_payload_bytes: int,
     **flags: Any,
 ) -> None:
@@ -73,6 +83,13 @@ async def submit(
         raise click.UsageError("give JSON or --file, not both")
     if file and flags["idempotency_key"] is not None:
         raise click.UsageError("one --idempotency-key would make duplicates of all of --file")
+    if len(send) > 1 or (send and file):
+        raise click.UsageError(
+            "--send takes one message for one activity: `runnerq send` adds more"
+        )
+    if send_key is not None and not send:
+        raise click.UsageError("--send-key needs --send")
+    message = (*send[0], send_key) if send else None
     activity = Activity(type, **values.activity_options(flags))
     wait = wait or wait_timeout is not None
 
@@ -83,9 +100,10 @@ async def submit(
                 handles = await client.submit_many(activity, inputs)
             output.remark(f"Submitted {counted(len(handles), 'activity', 'activities')}.")
         else:
-            handles = [await client.submit(activity, values.given_input(input))]
+            handles = [await client.submit(activity, values.given_input(input), send=message)]
             if not handles[0].created:
-                output.remark("The key is taken: this is the activity that has it.")
+                sent = ", and the message is for it" if message else ""
+                output.remark(f"The key is taken: this is the activity that has it{sent}.")
             if wait:
                 output.remark(f"Waiting for {handles[0].id}")
         reports = [{"id": handle.id, "created": handle.created} for handle in handles]
@@ -155,5 +173,10 @@ def _print_outcome(report: dict[str, Any]) -> None:
 async def signal(id: UUID, name: str, value: Any) -> None:
     """Send a signal to an activity. One that comes early is kept."""
     async with open_client() as client:
-        await client.signal(id, name, value)
-    output.confirm(f"Sent {name!r} to {id}.", id=id, signal=name)
+        stored = await client.signal(id, name, value)
+    dropped = (
+        f"{id} has already taken its signal {name!r}, so this one was dropped. "
+        "For a series of values, use `runnerq send`."
+    )
+    line = f"Sent {name!r} to {id}." if stored else dropped
+    output.confirm(line, id=id, signal=name, stored=stored)

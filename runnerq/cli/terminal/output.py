@@ -24,10 +24,11 @@ PIPE_PROGRESS_GAP = 2.0
 _WORDS = {
     "green": "completed activity_completed live ok done repaired",
     "cyan": "running activity_started",
-    "yellow": "scheduled draining paused note skipped activity_retrying activity_requeued",
+    "yellow": "scheduled draining paused note skipped activity_retrying activity_requeued "
+    "step_retrying activity_snoozed",
     "magenta": "waiting activity_parked",
     "red": "failed dead_letter lost problem refused differs broken "
-    "activity_failed activity_dead_letter step_failed",
+    "activity_failed activity_dead_letter step_failed message_rejected",
 }
 COLOURS = {word: colour for colour, words in _WORDS.items() for word in words.split()}
 _COLOURED_COLUMNS = {"status", "event", "result"}

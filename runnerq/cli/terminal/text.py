@@ -8,6 +8,7 @@ from typing import Any
 
 from runnerq import events as ev
 from runnerq.data.records import Progress
+from runnerq.observers._common import awaited as awaited  # noqa: PLC0414
 from runnerq.observers._common import printable as printable  # noqa: PLC0414
 
 _PASSWORD = re.compile(r"(://[^\s:/]*:)\S+(?=@)|(password=)[^\s&]+", re.IGNORECASE)
@@ -84,13 +85,34 @@ def details(event: ev.ActivityEvent) -> str:
         case ev.StepFailed():
             return shortened(f"{event.step}: {event.failure}", 200)
         case ev.ActivityParked():
-            return shortened(f"waits for {', '.join(event.waits)}", 200)
+            return shortened(f"waits for {', '.join(map(awaited, event.waits))}", 200)
         case ev.ActivityWoken():
             return f"by a {event.reason}"
         case ev.SignalReceived():
             return event.signal
         case ev.ActivityRescheduled():
             return f"due {event.due_at:%Y-%m-%d %H:%M:%S}Z"
+        case ev.ActivitySubmitted(compensates=True):
+            return f"as a compensation, priority {event.priority}"
         case ev.PriorityChanged() | ev.ActivitySubmitted():
             return f"priority {event.priority}"
+    return _workflow_details(event)
+
+
+def _workflow_details(event: ev.ActivityEvent) -> str:
+    match event:
+        case ev.StepRetrying():
+            return shortened(f"{event.step}, attempt {event.step_attempt}: {event.failure}", 200)
+        case ev.ActivitySnoozed():
+            return f"until {event.due_at:%Y-%m-%d %H:%M:%S}Z"
+        case ev.ActivityContinued():
+            return f"as generation {event.generation}"
+        case ev.ActivityRedriven() if event.generation:
+            return f"afresh, as generation {event.generation}"
+        case ev.MessageSent():
+            return f"on {event.topic}" + (f", by {event.sender_id}" if event.sender_id else "")
+        case ev.MessageRejected():
+            return shortened(f"on {event.topic}: {event.failure}", 200)
+        case ev.MessagesHandedOn():
+            return f"{counted(event.count, 'message')} to {event.successor_id}"
     return ""

@@ -47,6 +47,26 @@ FROM runnerq.inboxes i, unnest(ARRAY[i.activity_id, i.conversation]) box
 JOIN runnerq.messages m ON m.inbox = box AND NOT m.taken
 WHERE i.queue = $1 AND i.activity_id = $2 ORDER BY m.place LIMIT $3;
 
+-- name: compensations
+-- Those that `undo` submitted are known from its step.
+SELECT s.name AS step, coalesce(a.type, c.type) AS type, a.id, a.status
+FROM runnerq.steps s
+LEFT JOIN runnerq.compensations c ON (c.activity_id, c.seq) = (s.activity_id, s.seq)
+LEFT JOIN json_array_elements_text(CASE s.kind WHEN 'undo' THEN s.result END)
+    WITH ORDINALITY undone (id, n) ON true
+LEFT JOIN runnerq.activities a ON a.id = coalesce(c.id, undone.id::uuid)
+WHERE s.queue = $1 AND s.activity_id = $2 AND coalesce(a.type, c.type) IS NOT NULL
+ORDER BY s.seq, undone.n;
+
+-- name: streams
+SELECT name, last.place - first.place + 1 AS length, last.place, last.data
+FROM (SELECT * FROM runnerq.stream_names($2) name LIMIT $3) names,
+LATERAL (SELECT min(place) AS place FROM runnerq.stream_items
+         WHERE activity_id = $2 AND stream = name) first,
+LATERAL (SELECT * FROM runnerq.stream_items
+         WHERE activity_id = $2 AND stream = name ORDER BY place DESC LIMIT 1) last
+WHERE last.queue = $1 ORDER BY name;
+
 -- name: events
 SELECT name, activity_id, activity_type, seq, attempt, at, executor_id, root_id, parent_id,
        due_at, claim_lag, duration, detail
