@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from runnerq.activities.handles import current_run
@@ -33,15 +34,8 @@ class Journal:
         self.recorder = recorder
         self.gate = Gate(run, recorder.census, self._leave_soon)
         self.history = History({}, {})
-        self.turns = Turns(self._look_again)
-        self.tries: set[asyncio.Future[Any]] = set()
-        self.receiving: set[str] = set()
-        # Threads of steps, which may outlive a timeout.
-        self.threads: set[asyncio.Future[Any]] = set()
         self.continuing = False
         self.next_input: str | None = None
-        self._numbers: Counter[str] = Counter()
-        self._unnamed: Counter[str] = Counter()
         self._owed: dict[Step, asyncio.Future[None] | None] = {}
         self._used: set[str] = set()
         self._stepping: set[asyncio.Task[Any]] = set()
@@ -51,6 +45,28 @@ class Journal:
         self._loaded = not self.is_replay
         self._loading: asyncio.Task[None] | None = None
         self._unwinding: asyncio.TimerHandle | None = None
+
+    # Most workflows use none of these, and a worker makes thousands of journals a second.
+    @cached_property
+    def turns(self) -> Turns:
+        return Turns(self._look_again)
+
+    @cached_property
+    def tries(self) -> set[asyncio.Future[Any]]:
+        return set()
+
+    @cached_property
+    def receiving(self) -> set[str]:
+        return set()
+
+    @cached_property
+    def threads(self) -> set[asyncio.Future[Any]]:
+        """Of steps, which may outlive a timeout."""
+        return set()
+
+    @cached_property
+    def _numbers(self) -> Counter[str]:
+        return Counter()
 
     @property
     def strand(self) -> Strand | None:
@@ -133,9 +149,9 @@ class Journal:
         self.check_open()
         strand, step = self.strand, self.performance
         place = f"{label}\0{strand.path if strand else ''}\0{step.name if step else ''}"
-        self._unnamed[place] += 1
+        self._numbers[place] += 1
         digest = hashlib.blake2b(place.encode(), digest_size=8).hexdigest()
-        return f"{RESERVED}{label.partition(':')[0]}:{digest}:{self._unnamed[place]}"
+        return f"{RESERVED}{label.partition(':')[0]}:{digest}:{self._numbers[place]}"
 
     def continue_with(self, input: str | None) -> Continued:
         self.continuing, self.next_input = True, input

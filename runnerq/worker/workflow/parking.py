@@ -137,6 +137,7 @@ class Gate:
 
     def close(self) -> None:
         self._closed = True
+        self._on_park = _nothing  # so that the run is freed at once, and not by the collector
         if self._watching:
             self._watching.cancel()
 
@@ -215,6 +216,10 @@ class Gate:
             )
         self.parked_on = tuple(self._idle)
         self._on_park()
+
+
+def _nothing() -> None:
+    pass
 
 
 def _current_task() -> AnyTask:

@@ -169,12 +169,16 @@ async def _perform(
     outside = current_step.set(performance)
     try:
         with observers.around(observers.around_step, ctx, name):
-            called = _contained(name, function, arguments)
-            value = await (retries.within_timeout(called) if retries else called)
+            if retries:
+                value = await retries.within_timeout(_contained(name, function, arguments))
+            else:
+                value = await function(*arguments)
             result = codec.encode(
                 value, f"the value of step {name!r}", executor.storage.max_payload_bytes
             )
         step = Step(name, "run", result)
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise _exited(name, error) from error
     except Exception as error:
         if not retry.is_final(error):
             if retries is None or journal.run.signal.aborted:
@@ -195,5 +199,9 @@ async def _contained(name: str, function: Callable[..., Any], arguments: tuple[A
     try:
         return await function(*arguments)
     except (SystemExit, KeyboardInterrupt) as error:
-        # Under gather this is a task of its own, and either of these would end the event loop.
-        raise RuntimeError(f"step {name!r} raised {error!r}") from error
+        raise _exited(name, error) from error
+
+
+def _exited(name: str, error: BaseException) -> RuntimeError:
+    """Under gather a step is a task of its own, and the exit itself would end the event loop."""
+    return RuntimeError(f"step {name!r} raised {error!r}")
