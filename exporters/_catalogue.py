@@ -72,6 +72,7 @@ _STEP_KINDS = (
     "undo",
     "receive",
     "send",
+    "patch",
 )
 _ABORT_REASONS = ("timeout", "cancelled", "claim_lost", "shutdown")
 _SUBSCRIPTION = (*QUEUE, "subscription")

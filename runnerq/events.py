@@ -25,6 +25,7 @@ __all__ = [
     "ActivityParked",
     "ActivityRedriven",
     "ActivityReleased",
+    "ActivityRepinned",
     "ActivityRequeued",
     "ActivityRescheduled",
     "ActivityRetrying",
@@ -119,9 +120,10 @@ class ActivitySubmitted(ActivityEvent):
 
 @_event
 class ActivityStarted(ActivityEvent):
-    """A worker claimed it, `claim_lag` after it was due."""
+    """A worker claimed it, `claim_lag` after it was due. It may be pinned to a `version`."""
 
     claim_lag: float
+    version: str | None = None
 
 
 @_event
@@ -296,6 +298,13 @@ class ActivityRescheduled(ActivityEvent):
     """An operator changed when it is due, or a worker put off one that is suspected of crashes."""
 
     due_at: datetime
+
+
+@_event
+class ActivityRepinned(ActivityEvent):
+    """An operator pinned it to another `version`, or with None to none."""
+
+    version: str | None
 
 
 @_event

@@ -27,7 +27,13 @@ class Activity(Generic[In, Out]):
 
     @overload
     def __init__(
-        self, name: str, *, input: type[In], output: type[Out], **options: Unpack[ActivityOptions]
+        self,
+        name: str,
+        *,
+        input: type[In],
+        output: type[Out],
+        pinned: bool = False,
+        **options: Unpack[ActivityOptions],
     ) -> None: ...
     @overload
     def __init__(
@@ -36,6 +42,7 @@ class Activity(Generic[In, Out]):
         *,
         input: type[In],
         output: Any = ...,
+        pinned: bool = False,
         **options: Unpack[ActivityOptions],
     ) -> None: ...
     @overload
@@ -45,6 +52,7 @@ class Activity(Generic[In, Out]):
         *,
         input: Any = ...,
         output: type[Out],
+        pinned: bool = False,
         **options: Unpack[ActivityOptions],
     ) -> None: ...
     @overload
@@ -54,12 +62,22 @@ class Activity(Generic[In, Out]):
         *,
         input: Any = ...,
         output: Any = ...,
+        pinned: bool = False,
         **options: Unpack[ActivityOptions],
     ) -> None: ...
     def __init__(
-        self, name: str, *, input: Any = Any, output: Any = Any, **options: Unpack[ActivityOptions]
+        self,
+        name: str,
+        *,
+        input: Any = Any,
+        output: Any = Any,
+        pinned: bool = False,
+        **options: Unpack[ActivityOptions],
     ) -> None:
         self.name = checks.name("an activity's name", name)
+        if not isinstance(pinned, bool):
+            checks.refuse("pinned", "True or False (the version is the worker's)", pinned)
+        self._pinned = pinned
         self._handler: Callable[..., Any] | None = None
         self._options = Options().overridden(options)
         self._types = (input, output)
@@ -148,6 +166,7 @@ def activity(
     /,
     *,
     name: str | None = None,
+    pinned: bool = False,
     **options: Unpack[ActivityOptions],
 ) -> Activity[In, Out]: ...
 @overload
@@ -156,6 +175,7 @@ def activity(
     /,
     *,
     name: str | None = None,
+    pinned: bool = False,
     **options: Unpack[ActivityOptions],
 ) -> Activity[None, Out]: ...
 @overload
@@ -164,6 +184,7 @@ def activity(
     name: str | None = None,
     input: Any = ...,
     output: Any = ...,
+    pinned: bool = False,
     **options: Unpack[ActivityOptions],
 ) -> _Decorator: ...
 def activity(
@@ -173,9 +194,13 @@ def activity(
     name: str | None = None,
     input: Any = FROM_HANDLER,
     output: Any = FROM_HANDLER,
+    pinned: bool = False,
     **options: Unpack[ActivityOptions],
 ) -> Any:
-    """Make an `Activity` of a function. Its annotations give the payload types."""
+    """Make an `Activity` of a function. Its annotations give the payload types.
+
+    One that is `pinned` stays with the version of the first worker to start it.
+    """
     Options().overridden(options)
 
     def define(function: Callable[..., Any]) -> Activity[Any, Any]:
@@ -187,7 +212,9 @@ def activity(
                 f"a {type(function).__name__} has no name: use activity(handler, name=...)"
             )
         own_name = function.__name__ if name is None else name
-        defined: Activity[Any, Any] = Activity(own_name, input=input, output=output, **options)
+        defined: Activity[Any, Any] = Activity(
+            own_name, input=input, output=output, pinned=pinned, **options
+        )
         defined._handler = function
         defined.__doc__ = function.__doc__
         # A type that is defined further down its module is resolved at first use.

@@ -179,6 +179,12 @@ class Client(Publisher):
         command = Command("set_priority", checks.activity_id(id), UNFINISHED, priority)
         await self._commands.perform("set the priority of", command)
 
+    async def repin(self, id: UUID | str, version: str | None) -> None:
+        """Pin an activity to another version, from its next claim on. None unpins it."""
+        version = None if version is None else checks.version(version)
+        command = Command("repin", checks.activity_id(id), UNFINISHED | FAILED, version)
+        await self._commands.perform("repin", command)
+
     async def delete(self, id: UUID | str) -> None:
         """Delete a finished tree, given its root, with all that it owns."""
         await self._commands.delete_tree(checks.activity_id(id))

@@ -32,6 +32,7 @@ StepKind: TypeAlias = Literal[
     "receive",
     "send",
     "backoff",
+    "patch",
 ]
 
 
@@ -118,6 +119,7 @@ class ActivityRecord(Record):
     last_error: Failure | None
     generation: int = 0
     compensates: bool = False
+    version: str | None = None
     # Heartbeats write these two without an event, so they are no part of equality.
     progress: Progress | None = field(default=None, compare=False)
     lease_expires_at: datetime | None = field(default=None, compare=False)

@@ -25,6 +25,9 @@ class ExecutorInfo(Record):
     hostname: str
     sdk: str
     labels: Mapping[str, str]
+    version: str | None = None
+    # The other versions whose pinned work it takes.
+    serves: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +79,7 @@ class Snapshot(Record):
         info, state = _known(ExecutorInfo, plain["info"]), plain["state"]
         info["activity_types"] = tuple(info["activity_types"])
         info["started_at"] = info["started_at"] and datetime.fromisoformat(info["started_at"])
+        info["serves"] = tuple(info.get("serves", ()))
         info["labels"] = FrozenStrings(info["labels"])
         running = tuple(
             RunningActivity(

@@ -24,6 +24,7 @@ _QUEUEING = {
     ev.ActivityWoken,
     ev.ActivityRedriven,
     ev.ActivityRescheduled,
+    ev.ActivityRepinned,
 }
 
 

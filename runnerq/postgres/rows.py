@@ -42,7 +42,8 @@ def to_event(row: Row, queue: str) -> ev.ActivityEvent:
     ]
     # Every run has these two, so they skip the look-ups below.
     if name == "activity_started":
-        return _started(at, id, type, queue, seq, attempt, executor, root, parent, lag)
+        version = detail and json.loads(detail).get("version")
+        return _started(at, id, type, queue, seq, attempt, executor, root, parent, lag, version)
     if name == "activity_completed":
         return _completed(at, id, type, queue, seq, attempt, executor, root, parent, took)
 

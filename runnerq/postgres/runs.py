@@ -15,8 +15,10 @@ from runnerq.postgres.arguments import (
 from runnerq.postgres.calls import Role
 from runnerq.postgres.rows import to_json
 from runnerq.storage.messages import (
+    UNVERSIONED,
     Beat,
     Bookmark,
+    Deployment,
     Ending,
     Exchanged,
     Outcome,
@@ -36,6 +38,7 @@ class ForRuns(Role):
         types: Sequence[str],
         wanted: int,
         lease: float,
+        deployment: Deployment = UNVERSIONED,
     ) -> Exchanged:
         ids, tokens, durations, results, endings, progresses = columns(outcomes, 6)
         reply = await self._calls.write(
@@ -50,6 +53,7 @@ class ForRuns(Role):
             types,
             wanted,
             lease,
+            *deployment,
             extra_time=sum(map(len, filter(None, results))) * SECONDS_PER_BYTE,
         )
         return Exchanged(reply.events, reply.claims, reply.refused, reply.answer["next_due"])

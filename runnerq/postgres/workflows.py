@@ -125,10 +125,12 @@ class ForWorkflows(Role):
             rows = await self._calls.fetch(
                 "load_wait", id, wait.name, wait.targets, extra_time=SECONDS_FOR_A_TREE
             )
-        history = History({}, {})
-        for name, kind, target_id, status, result, failure in rows:
-            if target_id is None:
+        history = History({}, {}, {})
+        for name, kind, target_id, status, result, failure, place in rows:
+            if place is not None:
+                history.places[name] = max(place, history.places.get(name, 0))
+            if kind is not None:
                 history.steps[name] = Step(name, kind, result, to_failure(failure))
-            else:
+            elif target_id is not None:
                 history.seen[target_id] = Standing(Status(status), result, to_failure(failure))
         return history

@@ -95,6 +95,11 @@ def name(setting: str, value: object, *, max_bytes: int = MAX_NAME_BYTES) -> str
     return str.__str__(value)  # the plain text of a str enum
 
 
+def version(value: object) -> str:
+    """Without the line end that comes with one read from a file or a command."""
+    return name("a version", value).strip()
+
+
 def string_mapping(setting: str, value: object) -> dict[str, str]:
     # The messages quote no value, since metadata can hold credentials.
     if not isinstance(value, Mapping):

@@ -63,10 +63,13 @@ def _beginning(event: ev.ActivitySubmitted | ev.ActivityContinued) -> ActivityRe
     )
 
 
-def _changes(event: ev.ActivityEvent) -> dict[str, Any]:
+def _changes(event: ev.ActivityEvent) -> dict[str, Any]:  # noqa: C901 - a case for each
     match event:
-        case ev.ActivityStarted(attempt=attempt, executor_id=executor_id):
-            return {"status": Status.RUNNING, "attempt": attempt, "executor_id": executor_id}
+        case ev.ActivityStarted():
+            run = {"attempt": event.attempt, "executor_id": event.executor_id}
+            return {"status": Status.RUNNING, "version": event.version, **run}
+        case ev.ActivityRepinned():
+            return {"version": event.version}
         case ev.ActivityCompleted():
             return _finished(event, Status.COMPLETED)
         case ev.ActivityRetrying() | ev.ActivityRequeued():
@@ -89,7 +92,7 @@ def _changes(event: ev.ActivityEvent) -> dict[str, Any]:
         case ev.ActivityRedriven():
             fresh = {"attempt": 0, "attempts_spent": 0, "finished_at": None}
             if event.generation is not None:
-                fresh["generation"] = event.generation
+                fresh |= {"generation": event.generation, "version": None}
             return fresh | _queued(event.at, event.due_at)
         case ev.PriorityChanged():
             return {"priority": event.priority}

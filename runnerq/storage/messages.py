@@ -66,6 +66,17 @@ class Submitted(NamedTuple):
     refused: Refusals = MappingProxyType({})
 
 
+class Deployment(NamedTuple):
+    """A worker's `version`, all those whose work it `serves`, and the types that it `pins`."""
+
+    version: str | None = None
+    serves: Sequence[str] | None = None
+    pins: Sequence[str] | None = None
+
+
+UNVERSIONED = Deployment()
+
+
 class Claim(NamedTuple):
     """The right to run an activity. A large `input` is left out, for `load_inputs` to fetch."""
 
@@ -257,17 +268,28 @@ class Standing(NamedTuple):
 
 
 class History(NamedTuple):
-    """What a replay needs: the steps by name, and the outcomes that the handler has seen."""
+    """What a replay needs: the steps by name, and the outcomes that the handler has seen.
+
+    `places` has a number for each step and each open wait, which is greater for a later one.
+    """
 
     steps: dict[str, Step]
     seen: dict[UUID, Standing]
+    places: dict[str, int]
 
 
 class Command(NamedTuple):
     """An operator's change to one activity, or a signal. It applies only to `allowed` statuses."""
 
     name: Literal[
-        "cancel", "cancel_tree", "retry", "retry_fresh", "reschedule", "set_priority", "signal"
+        "cancel",
+        "cancel_tree",
+        "retry",
+        "retry_fresh",
+        "repin",
+        "reschedule",
+        "set_priority",
+        "signal",
     ]
     id: UUID
     allowed: Collection[Status]

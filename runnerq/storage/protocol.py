@@ -14,6 +14,7 @@ from runnerq.data.records import ScheduleRecord
 from runnerq.errors import ConfigurationError
 from runnerq.events import ActivityEvent
 from runnerq.storage.messages import (
+    UNVERSIONED,
     Act,
     Acted,
     Beat,
@@ -21,6 +22,7 @@ from runnerq.storage.messages import (
     Checkpoint,
     Command,
     Commanded,
+    Deployment,
     Emitted,
     Exchanged,
     Fired,
@@ -142,6 +144,7 @@ class RunStorage(QueueStorage, Protocol):
         types: Sequence[str],
         wanted: int,
         lease: float,
+        deployment: Deployment = UNVERSIONED,
     ) -> Exchanged:
         """Write the outcomes, then claim up to `wanted`, with the write's id as their token.
 

@@ -27,6 +27,8 @@ class ClientMethods:
         """The handle of the activity that has this key, finished or not."""
     def pause(self, activity: Activity[Any, Any] | str | None = None) -> None:
         """Start no more of a type, or of anything on the queue. Running work carries on."""
+    def repin(self, id: UUID | str, version: str | None) -> None:
+        """Pin an activity to another version, from its next claim on. None unpins it."""
     def reschedule(
         self, id: UUID | str, run_at: datetime | None = None, *, delay: Duration | None = None
     ) -> None:

@@ -13,7 +13,7 @@ from runnerq.errors import RunnerQError
 from runnerq.events import RunEnded, quick_maker
 from runnerq.runtime.tasks import Bell, pauses
 from runnerq.storage.batching import MAX_BATCH_BYTES
-from runnerq.storage.messages import Claim, Exchanged
+from runnerq.storage.messages import Claim, Deployment, Exchanged
 from runnerq.worker import endings
 from runnerq.worker.execution import Registration, execute
 from runnerq.worker.run import Run
@@ -38,7 +38,11 @@ class Dispatcher:
     """Owns the slots. Each is free, reserved by a turn in flight, or held by a run."""
 
     def __init__(
-        self, recorder: Recorder, registrations: Mapping[str, Registration], changed: Bell
+        self,
+        recorder: Recorder,
+        registrations: Mapping[str, Registration],
+        deployment: Deployment,
+        changed: Bell,
     ) -> None:
         self.runs: set[Run] = set()
         supervisor = recorder.executor.supervisor
@@ -52,6 +56,7 @@ class Dispatcher:
         self._settings = recorder.executor.settings
         self._registrations = registrations
         self._types = sorted(registrations)
+        self._deployment = deployment
         self._changed = changed
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
@@ -169,7 +174,9 @@ class Dispatcher:
         storage, lease = self._executor.storage, self._settings.lease
         return await self._executor.deliver(
             "exchange",
-            lambda write: storage.exchange(write, outcomes, self._types, wanted, lease),
+            lambda write: storage.exchange(
+                write, outcomes, self._types, wanted, lease, self._deployment
+            ),
             alone=alone,
         )
 

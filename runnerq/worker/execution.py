@@ -35,6 +35,7 @@ class Registration:
     def __init__(self, activity: Activity[Any, Any], handler: Callable[..., Any]) -> None:
         self.activity = activity
         self.handler = handler
+        self.pinned = activity._pinned
         self.takes_input = signatures.takes_input(handler)
         self.has_default = signatures.input_has_default(handler)
         self.is_async = is_async(handler)

@@ -9,7 +9,7 @@ from typing import Any
 
 from runnerq.events import WorkerDraining, WorkerStopped
 from runnerq.runtime.tasks import Bell, Tasks
-from runnerq.storage.messages import Beat
+from runnerq.storage.messages import Beat, Deployment
 from runnerq.worker import upkeep
 from runnerq.worker.dispatcher import Dispatcher
 from runnerq.worker.execution import Registration
@@ -46,6 +46,7 @@ class Service:
         self,
         executor: Executor,
         registrations: Mapping[str, Registration],
+        deployment: Deployment,
         on_stopped: Callable[[StopSummary], None],
     ) -> None:
         self._executor = executor
@@ -53,7 +54,7 @@ class Service:
         self._grace_ends = math.inf
         self._stirred = Bell()
         self._recorder = Recorder(executor)
-        self._dispatcher = Dispatcher(self._recorder, registrations, self._stirred)
+        self._dispatcher = Dispatcher(self._recorder, registrations, deployment, self._stirred)
         supervisor, runs = executor.supervisor, self._dispatcher.runs
         self._handing_back = supervisor.tasks("release")
         self._draining = supervisor.tasks("drain")

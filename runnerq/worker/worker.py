@@ -22,6 +22,7 @@ from runnerq.observing.hooks import Observers, hook
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
 from runnerq.runtime import forks
+from runnerq.storage.messages import Deployment
 from runnerq.storage.protocol import Storage, checked_storage
 from runnerq.version import __version__
 from runnerq.worker.execution import Registration
@@ -55,6 +56,8 @@ class Worker(Publisher):
         plugins: Observers to load by name. None reads `RUNNERQ_PLUGINS`.
         deps: Anything that handlers share, as `ctx.deps`.
         retention: When to delete finished trees. By default they are kept.
+        version: Names the deployed code. Pinned activities that this worker starts stay with it.
+        serves: Other versions whose pinned work this code can run.
     """
 
     def __init__(
@@ -76,6 +79,8 @@ class Worker(Publisher):
         plugins: Iterable[str] | None = None,
         deps: Any = None,
         retention: Retention | None = None,
+        version: str | None = None,
+        serves: Iterable[str] = (),
     ) -> None:
         settings = Settings(
             concurrency=checks.count("concurrency", concurrency),
@@ -88,6 +93,10 @@ class Worker(Publisher):
             shutdown_grace=checks.seconds("shutdown_grace", shutdown_grace),
             max_activity_depth=checks.count("max_activity_depth", max_activity_depth, least=0),
             retention=retention,
+        )
+        self._version = None if version is None else checks.version(version)
+        self._serves = tuple(
+            sorted(set(map(checks.version, _listed("serves", serves))) - {self._version})
         )
         self._labels = FrozenStrings(checks.string_mapping("labels", labels))
         self._only_types = None if activity_types is None else _type_names(activity_types)
@@ -149,9 +158,20 @@ class Worker(Publisher):
         self._check_unused("register()")
         checked_activity(activity)
         source = activity if handler is None else handler
-        self._registrations[activity.name] = Registration(
+        registration = Registration(
             activity, source.handler if isinstance(source, Activity) else source
         )
+        registration.pinned |= isinstance(source, Activity) and source._pinned
+        if (
+            registration.pinned
+            and self._version is None
+            and activity.name in (self._only_types or [activity.name])
+        ):
+            raise ConfigurationError(
+                f"activity {activity.name!r} is pinned, so its worker needs a version: "
+                "pass version=, or --app-version, with a name for this deployment of the code"
+            )
+        self._registrations[activity.name] = registration
 
     def observe(self, observer: object) -> None:
         """Add an observer: any object with some of the methods of `runnerq.Observer`."""
@@ -168,6 +188,8 @@ class Worker(Publisher):
             hostname=socket.gethostname(),
             sdk=f"runnerq-python/{__version__}",
             labels=self._labels,
+            version=self._version,
+            serves=self._serves,
         )
         return Snapshot(info=info, state=self._tally.state(), counters=self._tally.counters())
 
@@ -200,7 +222,9 @@ class Worker(Publisher):
             await self._give_up_starting(accepted)
             return
         self._bus.publish(ev.WorkerStarted(executor_id=self.id, queue=self.storage.queue))
-        self._service = Service(self._executor, served, self._closed.resolve)
+        self._service = Service(
+            self._executor, served, self._deployment(served), self._closed.resolve
+        )
         try:
             await self._observers.tasks.wait(HOOK_PATIENCE)
         except asyncio.CancelledError:
@@ -247,6 +271,11 @@ class Worker(Publisher):
                 "register it, or leave it out"
             )
         return {name: self._registrations[name] for name in self._only_types}
+
+    def _deployment(self, served: Mapping[str, Registration]) -> Deployment:
+        versions = [each for each in (self._version, *self._serves) if each]
+        pins = [name for name, registration in served.items() if registration.pinned]
+        return Deployment(self._version, versions or None, pins or None)
 
     async def _give_up_starting(self, accepted: list[object]) -> None:
         """Let the observers that had got ready free what they took, such as a port."""

@@ -59,6 +59,8 @@ async def test_a_snapshot_describes_the_worker_as_it_is_now(client, storage, mak
         "hostname": socket.gethostname(),
         "sdk": f"runnerq-python/{runnerq.__version__}",
         "labels": {"region": "eu-west-1"},
+        "version": None,
+        "serves": [],
     }
     run = {"id": str(handle.id), "type": "gated", "attempt": 1, "hung": False}
     assert plain["state"] == {

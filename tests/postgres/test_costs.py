@@ -8,7 +8,7 @@ import pytest
 from runnerq import Activity, Client, events
 from runnerq.postgres import PostgresStorage
 from runnerq.postgres.link.statements import SQL
-from runnerq.storage.messages import Write
+from runnerq.storage.messages import UNVERSIONED, Write
 from tests.support.proxy import Proxy
 from tests.support.watching import Recording
 
@@ -54,7 +54,7 @@ async def test_statements_for_a_thousand_activities(dsn, client, make_worker, ha
         await worker.start()
         await seen.wait(events.ActivityCompleted, 1000)
         await worker.stop()
-    writes = [sql for sql in proxy.statements if "exchange(" in sql or "checkpoint(" in sql]
+    writes = [sql for sql in proxy.statements if "exchange_as(" in sql or "checkpoint(" in sql]
     assert 0 < len(writes) <= most
 
 
@@ -88,6 +88,7 @@ class Turns:
                 self.types,
                 wanted,
                 60,
+                *UNVERSIONED,
             )
             read = await self.db.fetchval(ROWS_READ) - before
         assert json.loads(rows[-1]["detail"])["refused"] == {}

@@ -35,6 +35,7 @@ DAMAGE = {
     "idempotency_key": "NULL",
     "metadata": "'[1]'",
     "generation": "2",
+    "version": "'1'",
     "compensates": "true",
     "last_error": """'{"type": 1}'""",
 }

@@ -8,8 +8,8 @@ DECLARE
     failed integer := request ->> 'step_attempt';
     due timestamptz := runnerq.after((request ->> 'delay')::float8);
 BEGIN
-    INSERT INTO runnerq.waits AS t (activity_id, deadline, remaining, queue, name, kind, attempts)
-    VALUES (a.id, due, 1, w.queue, '$backoff:' || step, 'backoff', failed)
+    INSERT INTO runnerq.waits AS t (activity_id, deadline, remaining, queue, name, kind, attempts, seq)
+    VALUES (a.id, due, 1, w.queue, '$backoff:' || step, 'backoff', failed, a.seq)
     ON CONFLICT (activity_id, name) DO UPDATE SET (deadline, remaining, attempts) = (due, 1, failed)
     WHERE t.attempts < failed;
     IF FOUND THEN

@@ -1,35 +1,41 @@
--- Each type and priority is a lane of activities_ready, in due order. A claim probes the head of
--- each lane that it serves, so finished, future and unserved work costs it nothing.
+-- Each type, version and priority is a lane of activities_ready_by_version, in due order. A claim
+-- probes the head of each lane that it serves, so finished, future and unserved work costs it
+-- nothing. Lanes are given as two arrays, of types and of versions, where '' is for unpinned work.
 
-CREATE OR REPLACE FUNCTION runnerq.lane_heads(on_queue text, types text[])
-RETURNS TABLE (type text, priority smallint, due_at timestamptz) LANGUAGE sql STABLE AS $$
-    SELECT served, level, head.due_at
-    FROM unnest(types) served, unnest('{3,2,1,0}'::smallint[]) level, LATERAL (
+CREATE OR REPLACE FUNCTION runnerq.lane_heads(on_queue text, types text[], versions text[])
+RETURNS TABLE (type text, version text, priority smallint, due_at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT served, pinned_to, level, head.due_at
+    FROM unnest(types, versions) lane (served, pinned_to), unnest('{3,2,1,0}'::smallint[]) level,
+    LATERAL (
         SELECT a.due_at FROM runnerq.activities a
         WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+          AND coalesce(a.version, '') = pinned_to
           AND a.status IN ('pending', 'scheduled')
         ORDER BY a.due_at, a.id LIMIT 1) head
 $$;
 
 -- The front of a lane. Starting from its head steps over the index entries of claimed rows.
 CREATE OR REPLACE FUNCTION runnerq.lane(
-    on_queue text, served text, level smallint, head timestamptz, last_due timestamptz,
-    most integer
+    on_queue text, served text, pinned_to text, level smallint, head timestamptz,
+    last_due timestamptz, most integer
 ) RETURNS SETOF runnerq.queued LANGUAGE sql STABLE AS $$
     SELECT a.due_at, a.id, a.ctid, a.status FROM runnerq.activities a
     WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+      AND coalesce(a.version, '') = pinned_to
       AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND last_due
     ORDER BY a.due_at, a.id LIMIT most
 $$;
 
 -- Locks the first due activities of a lane that nobody else holds.
 CREATE OR REPLACE FUNCTION runnerq.lock_front(
-    on_queue text, served text, level smallint, head timestamptz, most integer
+    on_queue text, served text, pinned_to text, level smallint, head timestamptz, most integer
 ) RETURNS tid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT a.ctid FROM runnerq.activities a
         WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
+          AND coalesce(a.version, '') = pinned_to
           AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND runnerq.now()
         ORDER BY a.due_at, a.id LIMIT most FOR NO KEY UPDATE SKIP LOCKED);
 END $$;
@@ -38,8 +44,8 @@ END $$;
 -- from each. The order is known only up to the earliest point at which a lane was cut short, so
 -- the result ends there and no lane is read past it.
 CREATE OR REPLACE FUNCTION runnerq.merge_lanes(
-    w runnerq.write, level smallint, types text[], heads timestamptz[], rooms integer[],
-    depth integer, locked tid[], OUT places tid[], OUT more_behind boolean
+    w runnerq.write, level smallint, types text[], versions text[], heads timestamptz[],
+    rooms integer[], depth integer, locked tid[], OUT places tid[], OUT more_behind boolean
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     cut runnerq.queued;
@@ -52,7 +58,7 @@ BEGIN
         EXIT WHEN heads[n] > cut.due_at;
         front := ARRAY(
             SELECT queued FROM runnerq.lane(
-                w.queue, types[n], level, heads[n], coalesce(cut.due_at, runnerq.now()),
+                w.queue, types[n], versions[n], level, heads[n], coalesce(cut.due_at, runnerq.now()),
                 least(rooms[n], depth)) queued);
         cut := least(cut, front[depth]);
         fronts := fronts || front;
@@ -67,8 +73,8 @@ END $$;
 -- limit leaves, or NULL. Only a limited type may have more rows locked than are returned, which
 -- keeps them from no other claim, because this one holds the limit.
 CREATE OR REPLACE FUNCTION runnerq.pick(
-    w runnerq.write, level smallint, types text[], heads timestamptz[], rooms integer[],
-    wanted integer
+    w runnerq.write, level smallint, types text[], versions text[], heads timestamptz[],
+    rooms integer[], wanted integer
 ) RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
     -- Enough, if the lanes are even, to see past what a worker's other two turns may be claiming.
@@ -78,18 +84,20 @@ DECLARE
     picked tid[];
 BEGIN
     IF cardinality(types) = 1 THEN
-        RETURN runnerq.lock_front(w.queue, types[1], level, heads[1], least(wanted, rooms[1]));
+        RETURN runnerq.lock_front(
+            w.queue, types[1], versions[1], level, heads[1], least(wanted, rooms[1]));
     END IF;
     LOOP
         -- A lane that ends at its room is locked first, or a held row would use up a place in it.
         FOR n IN 1 .. coalesce(cardinality(rooms), 0) LOOP
             IF rooms[n] BETWEEN 1 AND depth - 1 THEN
                 locked := locked
-                    || runnerq.lock_front(w.queue, types[n], level, heads[n], rooms[n]);
+                    || runnerq.lock_front(
+                        w.queue, types[n], versions[n], level, heads[n], rooms[n]);
                 rooms[n] := 0;
             END IF;
         END LOOP;
-        merged := runnerq.merge_lanes(w, level, types, heads, rooms, depth, locked);
+        merged := runnerq.merge_lanes(w, level, types, versions, heads, rooms, depth, locked);
         depth := depth * 3;
         CONTINUE WHEN merged.more_behind AND cardinality(merged.places) < wanted;
         picked := ARRAY(
@@ -108,7 +116,8 @@ END $$;
 -- Starts the locked rows, but for those that have spent over `most_spent` attempts, and counts them.
 -- A place whose row has been started already holds no row.
 CREATE OR REPLACE FUNCTION runnerq.start(
-    w runnerq.write, picked tid[], lease double precision, most_spent integer
+    w runnerq.write, picked tid[], lease double precision, most_spent integer,
+    own runnerq.deployment
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     count integer;
@@ -116,13 +125,16 @@ BEGIN
     WITH started AS (
         UPDATE runnerq.activities a SET
             status = 'running', seq = a.seq + 1, attempt = a.attempts_spent + 1, token = w.id,
-            executor_id = w.executor_id, lease_expires_at = runnerq.after(lease)
+            executor_id = w.executor_id, lease_expires_at = runnerq.after(lease),
+            version = coalesce(a.version, CASE WHEN a.type = ANY (own.pins) THEN own.version END)
         FROM unnest(picked) place WHERE a.ctid = place AND (a.attempts_spent > most_spent) IS NOT TRUE
         RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
-                  abs(runnerq.seconds_until(a.due_at))
+                  abs(runnerq.seconds_until(a.due_at)),
+                  CASE WHEN a.generation IS NOT NULL OR a.version IS NOT NULL
+                       THEN json_build_object('generation', a.generation, 'version', a.version) END
     )
     INSERT INTO runnerq.events (
-        activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag,
+        activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag, detail,
         queue, executor_id, write_id, token, at, name)
     SELECT started.*, w.queue, w.executor_id, w.id, w.id, runnerq.now(), 'activity_started'
     FROM started;
@@ -130,13 +142,28 @@ BEGIN
     RETURN count;
 END $$;
 
+-- Each of a limited type's lanes was allowed the whole of its room. This keeps the earliest.
+CREATE OR REPLACE FUNCTION runnerq.within_rooms(picked tid[], types text[], rooms integer[])
+RETURNS tid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ranked.place FROM (
+            SELECT s.place, s.n, rooms[array_position(types, a.type::text)] AS room,
+                   row_number() OVER (PARTITION BY a.type ORDER BY s.n) AS rank
+            FROM unnest(picked) WITH ORDINALITY s (place, n)
+            JOIN runnerq.activities a ON a.ctid = s.place) ranked
+        WHERE (ranked.rank > ranked.room) IS NOT TRUE ORDER BY ranked.n);
+END $$;
+
 -- Starts up to `wanted` activities under the write's id as their token. If fewer are to be had,
 -- returns the seconds until it is worth asking again, as far as that is known.
 CREATE OR REPLACE FUNCTION runnerq.claim(
-    w runnerq.write, types text[], wanted integer, lease double precision
+    w runnerq.write, types text[], wanted integer, lease double precision,
+    own runnerq.deployment DEFAULT NULL
 ) RETURNS double precision LANGUAGE plpgsql AS $$
 DECLARE
     ruled text[] := ARRAY(SELECT l.type FROM runnerq.limits l WHERE l.queue = w.queue);
+    versions text[] := array_fill(''::text, ARRAY[cardinality(types)]);
     lanes record;
     rooms integer[];
     picked tid[];
@@ -146,11 +173,17 @@ BEGIN
         RETURN NULL;
     END IF;
     PERFORM runnerq.wake_sleepers(w, types, greatest(wanted, 100));
+    IF own.serves IS NOT NULL THEN
+        SELECT types || array_agg(of_type), versions || array_agg(pinned_to) INTO types, versions
+        FROM unnest(own.serves) pinned_to, runnerq.pinned_types(w.queue, pinned_to) of_type
+        WHERE of_type = ANY (types);
+    END IF;
 
     FOR lanes IN
-        SELECT h.priority, array_agg(h.type ORDER BY h.due_at, h.type) AS types,
+        SELECT h.priority, array_agg(h.type ORDER BY h.due_at, h.type, h.version) AS types,
+               array_agg(h.version ORDER BY h.due_at, h.type, h.version) AS versions,
                array_agg(h.due_at ORDER BY h.due_at) AS heads
-        FROM runnerq.lane_heads(w.queue, types) h WHERE h.due_at <= runnerq.now()
+        FROM runnerq.lane_heads(w.queue, types, versions) h WHERE h.due_at <= runnerq.now()
         GROUP BY h.priority ORDER BY h.priority DESC
     LOOP
         rooms := NULL;
@@ -160,17 +193,21 @@ BEGIN
                 SELECT CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, wanted) END
                 FROM unnest(lanes.types) type);
         END IF;
-        picked := runnerq.pick(w, lanes.priority, lanes.types, lanes.heads, rooms, wanted);
+        picked := runnerq.pick(
+            w, lanes.priority, lanes.types, lanes.versions, lanes.heads, rooms, wanted);
+        IF rooms IS NOT NULL AND own.serves IS NOT NULL THEN
+            picked := runnerq.within_rooms(picked, lanes.types, rooms);
+        END IF;
         -- Most claims have only work that has never failed twice, and so need no screening.
         IF rooms IS NULL THEN
-            started := runnerq.start(w, picked, lease, 1);
+            started := runnerq.start(w, picked, lease, 1, own);
         END IF;
         IF started < cardinality(picked) THEN
             picked := runnerq.screen(w, picked);
             IF rooms IS NOT NULL THEN
                 PERFORM runnerq.spend_rate(w, picked);
             END IF;
-            started := started + runnerq.start(w, picked, lease, NULL);
+            started := started + runnerq.start(w, picked, lease, NULL, own);
         END IF;
 
         wanted := wanted - started;
@@ -182,7 +219,7 @@ BEGIN
     RETURN runnerq.seconds_until(nullif(least(
         (SELECT min(greatest(
              h.due_at, CASE WHEN h.type = ANY (ruled) THEN runnerq.opens_at(w, h.type) END))
-         FROM runnerq.lane_heads(w.queue, types) h),
+         FROM runnerq.lane_heads(w.queue, types, versions) h),
         (SELECT min(a.due_at) FROM runnerq.activities a
          WHERE a.queue = w.queue AND a.status = 'waiting' AND a.due_at IS NOT NULL)
     ), 'infinity'));

@@ -173,6 +173,8 @@ BEGIN
     WHEN 'set_priority' THEN
         PERFORM runnerq.append(
             w, target, 'priority_changed', json_build_object('priority', argument));
+    WHEN 'repin' THEN
+        PERFORM runnerq.append(w, target, 'activity_repinned', json_build_object('version', argument));
     WHEN 'signal' THEN
         outcome := runnerq.signal(w, was, argument, payload);
     END CASE;

@@ -74,13 +74,11 @@ END $$;
 
 -- The events of this write. Only small inputs ride along with a claim: the server holds its locks
 -- until the reply is sent, so a frozen worker must not be sent more than a socket can buffer.
--- A start has no detail of its own, so that column carries the run's rarer terms.
 CREATE OR REPLACE FUNCTION runnerq.written(w runnerq.write, original xid8) RETURNS SETOF runnerq.reply
 LANGUAGE sql STABLE AS $$
     SELECT e.name COLLATE "default", e.activity_id, e.activity_type COLLATE "default", e.seq,
            e.attempt, e.at, e.executor_id, e.root_id, e.parent_id,
-           e.due_at, e.claim_lag, e.duration, coalesce(e.detail, run.terms), run.depth,
-           run.max_attempts, run.timeout, run.retry_delay, run.max_retry_delay, run.metadata, run.input
+           e.due_at, e.claim_lag, e.duration, e.detail, run.*
     FROM (SELECT * FROM runnerq.events
           WHERE tx = ANY (ARRAY[original, pg_current_xact_id_if_assigned()]) AND write_id = w.id
           ORDER BY pos) e
@@ -88,9 +86,7 @@ LANGUAGE sql STABLE AS $$
         SELECT a.depth, a.max_attempts, a.timeout, a.retry_delay, a.max_retry_delay, a.metadata,
                (SELECT i.data FROM runnerq.inputs i
                 WHERE i.activity_id = a.id AND pg_column_size(i.data) <= 2000
-                  AND pg_column_compression(i.data) IS NULL) AS input,
-               CASE WHEN a.generation IS NOT NULL
-                    THEN json_build_object('generation', a.generation) END AS terms
+                  AND pg_column_compression(i.data) IS NULL)
         FROM runnerq.activities a
         WHERE e.name = 'activity_started' AND a.id = e.activity_id AND a.token = e.token
         OFFSET 0
@@ -203,6 +199,8 @@ BEGIN
             last_error = CASE WHEN fails THEN content -> 'failure'
                               WHEN event <> 'activity_continued' THEN a.last_error END,
             generation = coalesce(next_generation, a.generation),
+            version = CASE WHEN event = 'activity_repinned' THEN content ->> 'version'
+                           WHEN next_generation IS NULL THEN a.version END,
             progress = CASE WHEN next_generation IS NULL THEN a.progress END,
             priority = CASE WHEN event = 'priority_changed'
                 THEN runnerq.priority_rank(content ->> 'priority') ELSE a.priority END,

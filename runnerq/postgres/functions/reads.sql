@@ -58,6 +58,7 @@ RETURNS TABLE (type text, status text, depth bigint, exact boolean, oldest_due_a
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     most_counted CONSTANT integer := 10000;
+    versions text[] := ''::text || ARRAY(SELECT runnerq.pinned_versions(on_queue));
     percent real := runnerq.sample_percent();
 BEGIN
     RETURN QUERY
@@ -75,7 +76,8 @@ BEGIN
            -- but only when the other reports older work still.
            (SELECT -runnerq.seconds_until(min(front.due_at))
             FROM unnest('{0,1,2,3}'::smallint[]) level,
-                 runnerq.lane(on_queue, with_type, level, '-infinity', runnerq.now(), 500) front
+                 unnest(versions) pinned_to, runnerq.lane(
+                     on_queue, with_type, pinned_to, level, '-infinity', runnerq.now(), 500) front
             WHERE with_status IN ('pending', 'scheduled') AND front.status = with_status)
     FROM unnest(statuses) with_status, runnerq.types_with_status(on_queue, with_status) with_type,
          LATERAL (SELECT count(*) FROM (
@@ -110,7 +112,9 @@ DECLARE
         FROM (SELECT runnerq.types_with_status(on_queue, 'pending') UNION
               SELECT runnerq.types_with_status(on_queue, 'scheduled')) queued (type),
              unnest('{0,1,2,3}'::smallint[]) level,
-             runnerq.lane(on_queue, queued.type, level, '-infinity', runnerq.now(), most_counted) front
+             unnest(''::text || ARRAY(SELECT runnerq.pinned_versions(on_queue))) pinned_to,
+             runnerq.lane(
+                 on_queue, queued.type, pinned_to, level, '-infinity', runnerq.now(), most_counted) front
         LIMIT most_counted);
 BEGIN
     IF cardinality(due) < most_counted THEN

@@ -65,7 +65,8 @@ BEGIN
     SET (id, queue, type, status, priority, seq, attempt, attempts_spent, max_attempts, depth,
          root_id, parent_id, created_at, due_at, finished_at, timeout, retry_delay,
          max_retry_delay, token, lease_expires_at, trimmed, executor_id, idempotency_key, metadata,
-         last_error, progress, result, generation, parent_generation, compensates) = ROW(excluded.*);
+         last_error, progress, result, generation, parent_generation, compensates,
+         version) = ROW(excluded.*);
 
     -- A wait that ended while the row was wrong could not wake it.
     SELECT CASE t.kind WHEN 'signal' THEN 'signal' WHEN 'receive' THEN 'message' ELSE 'result' END

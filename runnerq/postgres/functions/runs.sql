@@ -67,9 +67,10 @@ BEGIN
 END $$;
 
 -- A worker's whole turn: it hands in outcomes, and claims for the slots that they and others free.
-CREATE OR REPLACE FUNCTION runnerq.exchange(
+CREATE OR REPLACE FUNCTION runnerq.exchange_as(
     w runnerq.write, ids uuid[], tokens bigint[], durations double precision[], results json[],
-    endings json[], progresses json[], types text[], wanted integer, lease double precision
+    endings json[], progresses json[], types text[], wanted integer, lease double precision,
+    own runnerq.deployment
 ) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
 DECLARE
     adopted uuid[];
@@ -103,7 +104,7 @@ BEGIN
         IF w.repeated AND (SELECT r.commits FROM runnerq.repeats r WHERE r.write_id = w.id) > 1 THEN
             next_due := 0;
         ELSIF wanted > 0 THEN
-            next_due := runnerq.claim(w, types, wanted, lease);
+            next_due := runnerq.claim(w, types, wanted, lease, own);
         END IF;
     END IF;
 
@@ -111,7 +112,17 @@ BEGIN
     RETURN NEXT runnerq.answer(json_build_object(
         'refused', runnerq.refusals(w, ids, tokens, held), 'nudged', nudged, 'next_due', next_due));
 END $$;
-CALL runnerq.pin_plans('runnerq.exchange');
+CALL runnerq.pin_plans('runnerq.exchange_as');
+
+-- For 0.1.0, whose workers have no version, and so claim nothing that is pinned.
+CREATE OR REPLACE FUNCTION runnerq.exchange(
+    w runnerq.write, ids uuid[], tokens bigint[], durations double precision[], results json[],
+    endings json[], progresses json[], types text[], wanted integer, lease double precision
+) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM runnerq.exchange_as(
+        w, ids, tokens, durations, results, endings, progresses, types, wanted, lease, NULL);
+END $$;
 
 -- Renews leases and stores progress. It never waits: one locked row must not cost the others their
 -- leases. `skipped` counts the claims that hold and were locked, for the worker to try again soon.

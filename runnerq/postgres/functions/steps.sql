@@ -132,31 +132,47 @@ BEGIN
 END $$;
 CALL runnerq.pin_plans('runnerq.standings');
 
--- What a replay needs: an activity's steps, the outcomes that it has seen, and its steps' failed
--- attempts. Given a `step`, only that one and the outcomes of its `targets`.
-CREATE OR REPLACE FUNCTION runnerq.journal(on_queue text, owner uuid, step text, targets uuid[])
-RETURNS TABLE (name text, kind text, target_id uuid, status text, result json, failure json)
-LANGUAGE plpgsql STABLE AS $$
+-- What a replay needs: an activity's steps, its open waits, and the outcomes that it has seen. Given
+-- a `step`, only that one and the outcomes of its `targets`. `place` puts steps and waits in order.
+-- A wait has no `kind`, unless it is a backoff, whose `result` is its step's failed attempts.
+CREATE OR REPLACE FUNCTION runnerq.replay(on_queue text, owner uuid, step text, targets uuid[])
+RETURNS TABLE (
+    name text, kind text, target_id uuid, status text, result json, failure json, place bigint
+) LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF step IS NULL THEN
         RETURN QUERY
-        SELECT s.name, s.kind, NULL::uuid, NULL, s.result, s.failure FROM runnerq.steps s
-        WHERE s.queue = on_queue AND s.activity_id = owner
+        SELECT s.name, s.kind, NULL::uuid, NULL, s.result, s.failure, 2::bigint * s.seq
+        FROM runnerq.steps s WHERE s.queue = on_queue AND s.activity_id = owner
         UNION ALL
-        SELECT NULL, NULL, d.target_id, d.status, d.result, d.failure FROM runnerq.dependencies d
+        SELECT NULL, NULL, d.target_id, d.status, d.result, d.failure, NULL
+        FROM runnerq.dependencies d
         WHERE d.queue = on_queue AND d.activity_id = owner AND d.root_id IS NOT NULL
           AND d.status IS NOT NULL
         UNION ALL
-        SELECT t.name, t.kind, NULL, NULL, to_json(t.attempts), NULL FROM runnerq.waits t
-        WHERE t.activity_id = owner AND t.attempts IS NOT NULL;
+        -- One that was opened before waits had a `seq` is taken to be the latest.
+        SELECT t.name, CASE t.kind WHEN 'backoff' THEN t.kind END, NULL, NULL, to_json(t.attempts),
+               NULL, 2::bigint * coalesce(t.seq, 2147483647) + 1
+        FROM runnerq.waits t WHERE t.queue = on_queue AND t.activity_id = owner;
     ELSE
         RETURN QUERY
-        SELECT s.name, s.kind, NULL::uuid, NULL, s.result, s.failure FROM runnerq.steps s
-        WHERE s.queue = on_queue AND s.activity_id = owner AND s.name = step
+        SELECT s.name, s.kind, NULL::uuid, NULL, s.result, s.failure, NULL::bigint
+        FROM runnerq.steps s WHERE s.queue = on_queue AND s.activity_id = owner AND s.name = step
         UNION ALL
-        SELECT NULL, NULL, d.target_id, d.status, d.result, d.failure FROM runnerq.dependencies d
+        SELECT NULL, NULL, d.target_id, d.status, d.result, d.failure, NULL
+        FROM runnerq.dependencies d
         WHERE d.queue = on_queue AND d.activity_id = owner AND d.target_id = ANY (targets)
           AND d.status IS NOT NULL;
     END IF;
 END $$;
-CALL runnerq.pin_plans('runnerq.journal');
+CALL runnerq.pin_plans('runnerq.replay');
+
+-- For 0.1.0.
+CREATE OR REPLACE FUNCTION runnerq.journal(on_queue text, owner uuid, step text, targets uuid[])
+RETURNS TABLE (name text, kind text, target_id uuid, status text, result json, failure json)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT r.name, r.kind, r.target_id, r.status, r.result, r.failure
+    FROM runnerq.replay(on_queue, owner, step, targets) r
+    WHERE r.kind IS NOT NULL OR r.target_id IS NOT NULL;
+END $$;

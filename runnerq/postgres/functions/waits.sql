@@ -229,7 +229,8 @@ BEGIN
     IF still_to_come > 0 AND coalesce(ends_at, 'infinity') > runnerq.now() THEN
         -- A target that is retried is counted twice and wakes its waiter early; this counts afresh.
         INSERT INTO runnerq.waits AS t
-        VALUES (a.id, ends_at, still_to_come, false, w.queue, step, step_kind, on_topic)
+        VALUES (a.id, ends_at, still_to_come, false, w.queue, step, step_kind, on_topic,
+                NULL, a.seq)
         ON CONFLICT (activity_id, name) DO UPDATE
         SET (deadline, remaining, kind, topic) = (ends_at, still_to_come, step_kind, on_topic);
         RETURN json_build_object('seconds_left', runnerq.seconds_until(ends_at));

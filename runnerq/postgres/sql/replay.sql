@@ -7,10 +7,10 @@ SELECT * FROM runnerq.given_inputs($1, $2);
 SELECT * FROM runnerq.standings($1, $2);
 
 -- name: load_history
-SELECT * FROM runnerq.journal($1, $2, NULL, NULL);
+SELECT * FROM runnerq.replay($1, $2, NULL, NULL);
 
 -- name: load_wait
-SELECT * FROM runnerq.journal($1, $2, $3, $4);
+SELECT * FROM runnerq.replay($1, $2, $3, $4);
 
 -- name: load_emitted
 SELECT * FROM runnerq.emitted($1, $2, $3);

@@ -7,7 +7,8 @@ SELECT * FROM runnerq.submit(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, 
 SELECT * FROM runnerq.spawn(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13, $14);
 
 -- name: exchange
-SELECT * FROM runnerq.exchange(ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13);
+SELECT * FROM runnerq.exchange_as(
+    ROW($1, $2, $3, $4), $5, $6, $7, $8, $9, $10, $11, $12, $13, ROW($14, $15, $16));
 
 -- name: heartbeat
 SELECT * FROM runnerq.heartbeat(ROW($1, $2, $3, $4), $5, $6, $7, $8);

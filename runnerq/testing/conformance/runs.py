@@ -152,7 +152,7 @@ class Runs:
         assert (await storage.spawn(Write(EXECUTOR), beat(stale), "kid", [child])).refused == lost
         assert (await end(storage, stale)).refused == lost
 
-        assert await storage.load_history(id) == ({}, {})
+        assert await storage.load_history(id) == ({}, {}, {})
         assert not await storage.load_standings([child.id])
         assert names((await end(storage, current)).events) == ["activity_completed"]
 

@@ -288,6 +288,13 @@ class ActivityContext(Generic[Deps_co]):
         """Drop the compensations so far, so that their effects stay whatever happens next."""
         await compensations.keep(self._workflow.journal, name)
 
+    async def patched(self, name: str) -> bool:
+        """False for a run that had gone past this line before it was added, and otherwise True.
+
+        The answer is recorded, so it may be asked for again.
+        """
+        return await self._workflow.journal.patched(_name("a patch's name", name))
+
     async def continue_as_new(self, input: Any = NO_INPUT) -> NoReturn:
         """Start again with a new input and no checkpoints, as the same activity.
 

@@ -15,7 +15,9 @@ from runnerq.runtime.tasks import settle
 from runnerq.runtime.unwinding import Continued, Parked, Unwinding
 from runnerq.storage.messages import Act, ActName, Checkpoint, History, Step, Wait
 from runnerq.worker.run import Run
+from runnerq.worker.workflow import patches
 from runnerq.worker.workflow.parking import Gate
+from runnerq.worker.workflow.patches import Patches
 from runnerq.worker.workflow.recorder import Recorder
 from runnerq.worker.workflow.strands import Performance, Strand, current_step, current_strand
 from runnerq.worker.workflow.turns import Turns
@@ -33,7 +35,9 @@ class Journal:
         self.run = run
         self.recorder = recorder
         self.gate = Gate(run, recorder.census, self._leave_soon)
-        self.history = History({}, {})
+        self.history = History({}, {}, {})
+        # Made when there are records to replay, or a patch is asked about.
+        self.patches: Patches | None = None
         self.continuing = False
         self.next_input: str | None = None
         self._owed: dict[Step, asyncio.Future[None] | None] = {}
@@ -172,10 +176,23 @@ class Journal:
         """What an earlier run recorded. If there is nothing, the caller may go on to do it."""
         step = await self.replayed(name, kind)
         if step is None:
-            await self.begin_new_work()
+            await self.begin_new_work(name)
         return step
 
-    async def begin_new_work(self) -> None:
+    async def patched(self, name: str) -> bool:
+        self.check_open()
+        await self.load()
+        self.patches = self.patches or Patches(self.history)
+        if (known := self.patches.known(name)) is not None:
+            return known
+        patches.check_not_in_a_branch(name, self.run.task)
+        if not (taken := self.patches.decide(name)):
+            await self.record(patches.record(name, taken=False), None)
+        return taken
+
+    async def begin_new_work(self, name: str | None = None) -> None:
+        if self.patches:
+            self._settle_patches(self.patches, name)
         if (strand := self.strand) and not self.performance:
             await strand.may_begin()
             self.check_open()
@@ -192,6 +209,8 @@ class Journal:
 
     async def replayed(self, name: str, kind: StepKind) -> Step | None:
         await self.load()
+        if self.patches:
+            self.patches.reach(name)
         step = self.history.steps.get(name)
         if step is not None and step.kind != kind:
             raise WorkflowError(
@@ -208,9 +227,12 @@ class Journal:
             self.check_open()
 
     async def read(self, wait: Wait | None) -> None:
-        steps, seen = await self.recorder.load_history(self.run.id, wait)
+        steps, seen, places = await self.recorder.load_history(self.run.id, wait)
         self.history.steps.update(steps)
         self.history.seen.update(seen)
+        if not self._loaded:  # what this run has added since is not there to be replayed
+            self.history.places.update(places)
+            self.patches = Patches(self.history)
 
     async def record(self, step: Step, duration: float | None) -> None:
         await self.gate.seen_through(self._send(step, duration))
@@ -257,6 +279,15 @@ class Journal:
                     raise
         if self.leaving:
             raise self.leaving
+
+    def _settle_patches(self, known: Patches, next_call: str | None) -> None:
+        if missing := known.missing(next_call):
+            started = self.run.claim.started
+            snoozes = (started.seq - max(self.history.places.values()) // 2) // 2
+            who = f"{started.activity_type!r} {started.activity_id}"
+            raise patches.leave_to_another(missing, who, max(snoozes - 2, 0))
+        for step in known.owed(next_call):
+            self.record_before_new_work(step)
 
     def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
         run = self.run

@@ -40,6 +40,8 @@ async def all_of(journal: Journal, handles: Handles) -> list[Standing]:
     ids = dict.fromkeys(each.id for each in handles if each not in elsewhere)
     if unseen := [id for id in ids if id not in seen]:
         await waits.wait(journal, _name("wait_all", unseen), "wait_all", None, unseen)
+    else:
+        await journal.replayed(_name("wait_all", list(ids)), "wait_all")  # to count it as reached
     distant = await asyncio.gather(
         *(each._access.results.finished(each.id, None) for each in elsewhere)
     )

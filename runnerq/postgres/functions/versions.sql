@@ -1,0 +1,46 @@
+-- The versions that unfinished activities are pinned to, by one probe of activities_pinned each.
+CREATE OR REPLACE FUNCTION runnerq.pinned_versions(on_queue text) RETURNS SETOF text
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE seen (version) AS (
+        SELECT '' COLLATE "C"
+        UNION ALL
+        SELECT (SELECT a.version FROM runnerq.activities a
+                WHERE a.queue = on_queue AND a.version > seen.version AND a.finished_at IS NULL
+                ORDER BY a.version LIMIT 1)
+        FROM seen WHERE seen.version IS NOT NULL
+    )
+    SELECT version FROM seen WHERE version <> ''
+$$;
+
+-- Likewise the types of one version's.
+CREATE OR REPLACE FUNCTION runnerq.pinned_types(on_queue text, pinned_to text) RETURNS SETOF text
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE seen (type) AS (
+        SELECT '' COLLATE "C"
+        UNION ALL
+        SELECT (SELECT a.type FROM runnerq.activities a
+                WHERE (a.queue, a.version) = (on_queue, pinned_to) AND a.type > seen.type
+                  AND a.finished_at IS NULL
+                ORDER BY a.type LIMIT 1)
+        FROM seen WHERE seen.type IS NOT NULL
+    )
+    SELECT type FROM seen WHERE type <> ''
+$$;
+
+-- Unfinished work by version and type, each counted up to 10,000.
+CREATE OR REPLACE FUNCTION runnerq.pinned_work(on_queue text)
+RETURNS TABLE (version text, type text, unfinished bigint, exact boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_counted CONSTANT integer := 10000;
+BEGIN
+    RETURN QUERY
+    SELECT pinned_to, of_type, counted.count, counted.count < most_counted
+    FROM runnerq.pinned_versions(on_queue) pinned_to, runnerq.pinned_types(on_queue, pinned_to) of_type,
+         LATERAL (SELECT count(*) FROM (
+             SELECT FROM runnerq.activities a
+             WHERE (a.queue, a.version, a.type) = (on_queue, pinned_to, of_type)
+               AND a.finished_at IS NULL
+             LIMIT most_counted) capped) counted;
+END $$;
+CALL runnerq.pin_plans('runnerq.pinned_work');

@@ -1,0 +1,2 @@
+-- name: pinned_work
+SELECT * FROM runnerq.pinned_work($1);

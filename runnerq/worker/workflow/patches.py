@@ -1,0 +1,106 @@
+"""`ctx.patched`: whether a run takes a changed path, or had gone past it before the change."""
+
+import asyncio
+import json
+import logging
+
+from runnerq.activities.snooze import Snooze
+from runnerq.errors import WorkflowError
+from runnerq.storage.messages import History, Step
+
+PREFIX = "$patch:"
+FIRST_SNOOZE = 0.2
+LONGEST_SNOOZE = 300.0
+
+logger = logging.getLogger("runnerq")
+
+
+class PatchMissing(Snooze):
+    """The run took a patch, and this code, which lacks it, would now take the other path too."""
+
+    def __init__(self, patch: str, seconds: float) -> None:
+        super().__init__(seconds)
+        self.patch = patch
+
+
+class Patches:
+    """How far a replay has got through its records, and the answers that follow from that.
+
+    A patch that is taken is recorded just before the next call that has no record, with that call's
+    name. So code without the patch can tell whether it is on the same path, as it is once the patch
+    has been removed, or is older code.
+    """
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._reached = 0
+        self._newest = max(
+            (place for name, place in history.places.items() if not name.startswith(PREFIX)),
+            default=0,
+        )
+        self._answers: dict[str, bool] = {}
+        self._unrecorded: list[str] = []
+        # Those that an earlier run took, and that this one has not asked about, with what followed.
+        self._unasked = {
+            name: following
+            for name, step in history.steps.items()
+            if step.kind == "patch" and (following := json.loads(step.result or "{}")).get("taken")
+        }
+
+    def reach(self, name: str) -> None:
+        """A call has been made. Its step retries and its rejection, if any, go with it."""
+        places = self._history.places
+        own = (name, f"$backoff:{name}", f"{name}:rejected")
+        self._reached = max(self._reached, *(places.get(each, 0) for each in own))
+
+    def known(self, name: str) -> bool | None:
+        key = PREFIX + name
+        self._unasked.pop(key, None)
+        if name not in self._answers and (step := self._history.steps.get(key)):
+            self._answers[name] = json.loads(step.result or "{}")["taken"]
+        return self._answers.get(name)
+
+    def decide(self, name: str) -> bool:
+        taken = self._answers[name] = not self.has_gone_further()
+        if taken:
+            self._unrecorded.append(name)
+        return taken
+
+    def has_gone_further(self) -> bool:
+        """Whether an earlier run left a record that is newer than all that this one has reached."""
+        return self._newest > self._reached
+
+    def owed(self, next_call: str | None) -> list[Step]:
+        names, self._unrecorded = self._unrecorded, []
+        return [record(name, taken=True, next=next_call) for name in names]
+
+    def missing(self, next_call: str | None) -> str | None:
+        """The patch, if any, that this code should have asked about before making this call."""
+        for key, following in list(self._unasked.items()):
+            if self._history.places[key] > self._reached and following["next"] != next_call:
+                return key.removeprefix(PREFIX)
+            del self._unasked[key]
+        return None
+
+
+def record(name: str, **answer: object) -> Step:
+    return Step(PREFIX + name, "patch", json.dumps(answer))
+
+
+def leave_to_another(patch: str, activity: str, snoozes_so_far: int) -> PatchMissing:
+    logger.warning(
+        "%s took the patch %r, which this worker's code lacks, so it is left for a worker that "
+        "has it: deploy code that calls ctx.patched(%r)",
+        activity,
+        patch,
+        patch,
+    )
+    return PatchMissing(patch, min(FIRST_SNOOZE * 2 ** min(snoozes_so_far, 20), LONGEST_SNOOZE))
+
+
+def check_not_in_a_branch(name: str, handler: asyncio.Task[None] | None) -> None:
+    if asyncio.current_task() is not handler:
+        raise WorkflowError(
+            f"patch {name!r} is first asked about in a branch, where it cannot be known how far "
+            f"the run had got: call ctx.patched({name!r}) before the branches begin"
+        )

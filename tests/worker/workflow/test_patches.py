@@ -1,0 +1,151 @@
+"""`ctx.patched`, between an old handler and a new one of the same activity."""
+
+import asyncio
+
+import pytest
+
+from runnerq import Activity, ActivityFailedError, events
+
+Flow = Activity("flow")
+
+
+@pytest.fixture
+def deploy(runnerq_env):
+    """Runs one version of the code until it is idle. `deploy.effects` has the steps that ran."""
+
+    async def deploy(handler):
+        worker = runnerq_env.worker(deps=deploy.effects)
+        worker.register(Flow, handler)
+        await runnerq_env.run_until_idle()
+        await worker.stop()
+
+    deploy.effects = []
+    return deploy
+
+
+async def do(ctx, name):
+    await ctx.run(name, ctx.deps.append, name)
+
+
+async def old(ctx):
+    await ctx.wait_for_signal("first")
+    await do(ctx, "mail")
+    await ctx.wait_for_signal("second")
+    await do(ctx, "end")
+
+
+async def new(ctx):
+    await ctx.wait_for_signal("first")
+    await do(ctx, "mail-v2" if await ctx.patched("v2") else "mail")
+    await ctx.wait_for_signal("second")
+    await do(ctx, "end")
+    return await ctx.gather(ctx.patched("v2"))
+
+
+async def without_the_patch(ctx):
+    await ctx.wait_for_signal("first")
+    await do(ctx, "mail-v2")
+    await ctx.wait_for_signal("second")
+    await do(ctx, "end")
+
+
+@pytest.mark.parametrize(("signalled", "taken"), [(False, True), (True, False)])
+async def test_a_run_that_had_gone_past_keeps_the_old_path(runnerq_env, deploy, signalled, taken):
+    handle = await runnerq_env.client.submit(Flow)
+    if signalled:
+        await handle.signal("first")
+    await deploy(old)
+    await handle.signal("first")
+    await deploy(new)
+    await handle.signal("second")
+    await deploy(new)
+    assert await handle.result(0) == [taken]
+    assert deploy.effects == ["mail-v2" if taken else "mail", "end"]
+
+
+@pytest.mark.parametrize("beyond", ["wait", "step retry", "children"])
+async def test_what_counts_as_having_gone_past(runnerq_env, deploy, beyond):
+    async def handler(ctx, asks=False):
+        await do(ctx, "first")
+        answers = [await ctx.patched("before"), await ctx.patched("too")] if asks else []
+        if beyond == "wait":
+            await ctx.sleep("nap", 60)
+        elif beyond == "step retry":
+            await ctx.run("call", int, "1" if asks else "x", max_attempts=2, retry_delay=60)
+        else:
+            await ctx.wait_all([await ctx.spawn(Flow, "child", step="child")])
+            if not asks:
+                raise ConnectionError
+        return [*answers, await ctx.patched("after")]
+
+    async def versioned(asks):
+        async def flow(ctx, input):
+            return input or await handler(ctx, asks)
+
+        await deploy(flow)
+
+    handle = await runnerq_env.client.submit(Flow, retry_delay=60)
+    await versioned(False)
+    await runnerq_env.skip_time(100)
+    await versioned(True)
+    assert await handle.result(0) == [False, False, True]
+
+
+async def test_in_a_loop_and_across_generations(runnerq_env, deploy):
+    def looping(asks):
+        async def handler(ctx):
+            for turn in range(3):
+                await ctx.receive("inbox")
+                if asks and await ctx.patched(f"verify-{turn}"):
+                    await do(ctx, f"verify-{turn}")
+                await do(ctx, f"reply-{turn}")
+            if not ctx.generation:
+                await ctx.continue_as_new()
+
+        return handler
+
+    handle = await runnerq_env.client.submit(Flow)
+    for asks in (False, False, True, True):
+        await handle.send("inbox")
+        await deploy(looping(asks))
+    assert deploy.effects == ["reply-0", "reply-1", "verify-2", "reply-2", "verify-0", "reply-0"]
+
+
+async def test_old_code_leaves_a_run_that_took_a_patch_to_new_code(runnerq_env, deploy, caplog):
+    handle = await runnerq_env.client.submit(Flow, max_attempts=1)
+    await handle.signal("first")
+    await deploy(new)
+    await handle.signal("second")
+    await deploy(old)
+    await runnerq_env.wait_for(events.ActivitySnoozed)
+    assert "ctx.patched('v2')" in caplog.text
+    await runnerq_env.skip_time(3600)
+    await deploy(new)
+    assert (await handle.result(0), deploy.effects) == ([True], ["mail-v2", "end"])
+
+
+@pytest.mark.parametrize("cut_off", [False, True])
+async def test_code_from_which_the_patch_was_removed_goes_on(runnerq_env, deploy, cut_off):
+    async def failing(ctx):
+        await ctx.wait_for_signal("first")
+        await ctx.patched("v2")
+        await ctx.run("mail-v2", int, "x")
+
+    handle = await runnerq_env.client.submit(Flow, retry_delay=60)
+    await handle.signal("first")
+    await deploy(failing if cut_off else new)
+    await handle.signal("second")
+    await runnerq_env.skip_time(100)
+    await deploy(without_the_patch)
+    assert (await handle.status(), deploy.effects) == ("completed", ["mail-v2", "end"])
+
+
+@pytest.mark.parametrize("group", ["ctx", "asyncio"])
+async def test_it_cannot_first_be_asked_in_a_branch(runnerq_env, deploy, group):
+    async def handler(ctx):
+        await (ctx.gather if group == "ctx" else asyncio.gather)(ctx.patched("v2"))
+
+    handle = await runnerq_env.client.submit(Flow)
+    await deploy(handler)
+    with pytest.raises(ActivityFailedError, match=r"WorkflowError.*before the branches"):
+        await handle.result(0)
