@@ -109,3 +109,13 @@ async def test_the_console_serves_until_a_signal(start):
     assert (await get(await said(console, ADDRESS))).status_code == 200
     console.terminate()
     assert await console.wait() == 0
+
+
+async def test_a_worker_is_given_its_version_and_those_that_it_serves(cli, start):
+    worker = await start(*WORKER, "--app-version", "v3", RUNNERQ_SERVES="v1, v2")
+    await said(worker, "serving")
+    worker.terminate()
+    await worker.wait()
+    (record,) = await cli.json("fleet")
+    info = record["snapshot"]["info"]
+    assert (info["version"], info["serves"]) == ("v3", ["v1", "v2"])

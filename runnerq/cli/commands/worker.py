@@ -20,7 +20,9 @@ _STORAGE_SETTINGS = ("pool_size", "max_payload_bytes", "command_timeout", "liste
 
 def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any], Any]:
     """One that is not given is None, and is left to the library's default."""
-    name = flag.partition("/")[0][2:].replace("-", "_") + ("s" if more.get("multiple") else "")
+    name = flag.partition("/")[0][2:].replace("-", "_")
+    if more.get("multiple"):
+        name = name.removesuffix("s") + "s"
     more = {"default": None, "envvar": f"RUNNERQ_{name.upper()}"} | more
     return click.option(flag, name, type=kind, help=help_text, show_envvar=True, **more)
 
@@ -30,6 +32,10 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
 @_setting("--concurrency", int, "The most runs at once (10).")
 @_setting("--activity-type", values.NAME, "Claim only this type. Repeatable.", multiple=True)
 @_setting("--label", values.PAIR, "Shown with it in the fleet. Repeatable.", multiple=True)
+@_setting(
+    "--app-version", values.NAME, "Names this code. Pinned work that it starts stays with it."
+)
+@_setting("--serves", values.NAME, "Run this version's pinned work too. Repeatable.", multiple=True)
 @_setting("--shutdown-grace", DURATION, "How long a drain lets handlers finish (25s).")
 @_setting("--lease", DURATION, "How long a claim outlives its last heartbeat (60s).")
 @_setting("--heartbeat", DURATION, "How often leases are renewed (10s).")
@@ -82,6 +88,8 @@ def worker(
     """
     settings = {name: value for name, value in flags.items() if value not in (None, ())}
     storage_settings = {name: settings.pop(name) for name in _STORAGE_SETTINGS if name in settings}
+    if "app_version" in settings:
+        settings["version"] = settings.pop("app_version")
     if "labels" in settings:
         settings["labels"] = dict(settings["labels"])
     if retention := {
