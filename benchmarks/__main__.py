@@ -30,7 +30,9 @@ CHARTED = [
 
 
 def chosen(options: argparse.Namespace) -> list[str]:
-    groups = options.groups or GROUPS
+    # 0.1.0 has no conversations, so a comparison takes them only on request.
+    usual = [group for group in GROUPS if not (options.against and group == "conversations")]
+    groups = options.groups or usual
     return list(dict.fromkeys(name for group in groups for name in GROUPS.get(group, {})))
 
 

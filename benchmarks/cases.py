@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from functools import partial
 
+from benchmarks.conversations import long_conversation, stream_delivery
 from benchmarks.measures import Figures, drain, idle, pick_up, submits
 from benchmarks.queues import Absurd, PgQueuer, Queue, RunnerQ
 from benchmarks.rig import SQL, opened
@@ -66,6 +67,10 @@ GROUPS: dict[str, dict[str, Case]] = {
         "drain, 4 processes": draining(RunnerQ(), processes=4),
         "drain, 1,000 slots, +2 ms": draining(RunnerQ(), round_trip=0.002),
         "drain, 100 slots, +2 ms": draining(RunnerQ(slots=100), 20_000, round_trip=0.002),
+    },
+    "conversations": {
+        "a conversation's turns": partial(long_conversation, jobs=10_000),
+        "stream delivery": partial(stream_delivery, jobs=300),
     },
     "idle": {"idle": partial(idle, queue=RunnerQ())},
 }
