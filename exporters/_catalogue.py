@@ -95,6 +95,29 @@ WOKEN = _counter("runnerq_activities_woken_total", "Parked activities whose wait
 CANCELLED = _counter("runnerq_activities_cancelled_total", "Activities cancelled.")
 REDRIVEN = _counter("runnerq_activities_redriven_total", "Activities that an operator retried.")
 SIGNALS = _counter("runnerq_signals_sent_total", "Signals stored, by the receiver's type.")
+SNOOZED = _counter("runnerq_activities_snoozed_total", "Runs that ended in a snooze.")
+CONTINUED = _counter("runnerq_activities_continued_total", "Runs that continued as new.")
+STEPS_RETRIED = _counter(
+    "runnerq_steps_retried_total", "Attempts of a step that failed and were not its last."
+)
+MESSAGES_SENT = _counter("runnerq_messages_sent_total", "Messages queued, by the receiver's type.")
+MESSAGES_REJECTED = _counter(
+    "runnerq_messages_rejected_total", "Messages passed over for not fitting their type."
+)
+MESSAGES_HANDED_ON = _counter(
+    "runnerq_messages_handed_on_total", "Unread messages that went to a successor."
+)
+COMPENSATIONS = _counter(
+    "runnerq_compensations_submitted_total", "Compensations submitted, by their own type."
+)
+COMPENSATIONS_FAILED = _counter(
+    "runnerq_compensations_failed_total",
+    "Compensations that failed for good or ran out of attempts.",
+)
+ITEMS_EMITTED = _counter(
+    "runnerq_stream_items_emitted_total",
+    "Items stored in streams. A replay that matches adds none.",
+)
 TICKS_SKIPPED = _counter(
     "runnerq_ticks_skipped_total", "Missed ticks of schedules that did not fire."
 )

@@ -104,6 +104,7 @@ def _submitted(counts: TypeCounts[H], event: ev.ActivitySubmitted) -> None:
     counts.totals[metrics.SUBMITTED] += 1
     if event.parent_id is not None:
         counts.totals[metrics.SPAWNED] += 1
+        counts.totals[metrics.COMPENSATIONS] += event.compensates
 
 
 def _started(counts: TypeCounts[H], event: ev.ActivityStarted) -> None:
@@ -128,6 +129,8 @@ def _attempt_failed(counts: TypeCounts[H], event: ev.AttemptFailed) -> None:
     counts.totals[metric] += 1
     if isinstance(event, ev.ActivityDeadLetter):
         counts.totals[metrics.DEAD_LETTERED] += 1
+    if isinstance(event, ev.ActivityFailed | ev.ActivityDeadLetter):
+        counts.totals[metrics.COMPENSATIONS_FAILED] += event.compensates
 
 
 def _aborted(counts: TypeCounts[H], event: ev.RunAborted) -> None:
@@ -142,8 +145,11 @@ def _checkpointed(counts: TypeCounts[H], event: ev.StepCompleted | ev.StepFailed
         counts.histograms[metrics.STEP_DURATION].observe(event.duration, run.span if run else None)
 
 
-def _skipped(counts: TypeCounts[H], event: ev.TicksSkipped) -> None:
-    counts.totals[metrics.TICKS_SKIPPED] += event.count
+def _by_its_count(metric: Metric) -> Callable[[TypeCounts[Any], Any], None]:
+    def count(counts: TypeCounts[Any], event: Any) -> None:
+        counts.totals[metric] += event.count
+
+    return count
 
 
 def _one_more(metric: Metric) -> Callable[[TypeCounts[Any], ev.Event], None]:
@@ -172,5 +178,12 @@ _BY_TYPE: dict[type[ev.Event], Callable[[TypeCounts[Any], Any], None]] = {
     ev.ClaimLost: _one_more(metrics.CLAIMS_LOST),
     ev.RunAborted: _aborted,
     ev.RunEnded: _ended,
-    ev.TicksSkipped: _skipped,
+    ev.TicksSkipped: _by_its_count(metrics.TICKS_SKIPPED),
+    ev.ActivitySnoozed: _one_more(metrics.SNOOZED),
+    ev.ActivityContinued: _one_more(metrics.CONTINUED),
+    ev.StepRetrying: _one_more(metrics.STEPS_RETRIED),
+    ev.MessageSent: _one_more(metrics.MESSAGES_SENT),
+    ev.MessageRejected: _one_more(metrics.MESSAGES_REJECTED),
+    ev.MessagesHandedOn: _by_its_count(metrics.MESSAGES_HANDED_ON),
+    ev.ItemsEmitted: _by_its_count(metrics.ITEMS_EMITTED),
 }

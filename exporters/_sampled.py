@@ -17,6 +17,7 @@ class SampledRun:
 
     span: "Span"
     claim_lag: float
+    started_seq: int
     ended_at: int | None = None
 
 

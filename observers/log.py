@@ -14,6 +14,9 @@ from runnerq.observers._common import indented, printable
 _ERRORS = (events.WorkerError, events.HeartbeatFailed, events.ListenerError)
 _LEVELS: dict[type[events.Event], int] = {
     events.RunEnded: logging.DEBUG,
+    events.ItemsEmitted: logging.DEBUG,
+    events.StepRetrying: logging.WARNING,
+    events.MessageRejected: logging.WARNING,
     events.ActivityRetrying: logging.WARNING,
     events.ActivityRequeued: logging.WARNING,
     events.StepFailed: logging.WARNING,
@@ -31,7 +34,7 @@ _NEVER_LOGGED = {"name", "metadata", "idempotency_key", "detail", "failure", "er
 # On the record, but left out of a message that people read.
 _UNSPOKEN = {
     *("event", "at", "seq", "started_seq", "root_id", "depth", "error_type", "error_message"),
-    *("max_attempts", "timeout", "retry_delay", "max_retry_delay", "on_duplicate"),
+    *("max_attempts", "timeout", "retry_delay", "max_retry_delay", "on_duplicate", "created_at"),
 }
 _UNSPOKEN_OF_ACTIVITIES = _UNSPOKEN | {"queue", "executor_id"}
 _BARE_WORD = re.compile(r"[\w.:+/$-]+")
@@ -76,7 +79,7 @@ class LogObserver(Observer):
         message = event.name + "".join(
             f" {name}={_spoken(value)}"
             for name, value in fields.items()
-            if name not in unspoken and value is not None
+            if name not in unspoken and value is not None and (value or name != "compensates")
         )
         if failure := _failure_of(event):
             fields["error_type"] = printable(failure.type)
@@ -96,7 +99,11 @@ def _spoken(value: object) -> str:
 def _failure_of(event: events.Event) -> Failure | None:
     if isinstance(event, _ERRORS):
         return Failure.from_exception(event.error)
-    return event.failure if isinstance(event, events.AttemptFailed | events.StepFailed) else None
+    if isinstance(event, events.MessageRejected):  # its own words may name the message's keys
+        return Failure(event.failure.type, "the message does not fit its type")
+    if isinstance(event, events.AttemptFailed | events.StepFailed | events.StepRetrying):
+        return event.failure
+    return None
 
 
 def _tracebacks(failure: Failure) -> str:

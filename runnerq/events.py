@@ -37,6 +37,7 @@ __all__ = [
     "ClaimLost",
     "Event",
     "HeartbeatFailed",
+    "ItemsEmitted",
     "ListenerError",
     "MessageRejected",
     "MessageSent",
@@ -161,10 +162,14 @@ class ActivityRequeued(AttemptFailed):
 class ActivityFailed(AttemptFailed):
     """The handler raised a `NonRetryableError`."""
 
+    compensates: bool = False
+
 
 @_event
 class ActivityDeadLetter(AttemptFailed):
     """The last attempt failed."""
+
+    compensates: bool = False
 
 
 @_event
@@ -413,6 +418,14 @@ class RunHung(RunEvent):
     """The run is still going a whole `lease` after its abort. It keeps its slot."""
 
     reason: AbortReason
+
+
+@_event
+class ItemsEmitted(RunEvent):
+    """One write added `count` items to a stream."""
+
+    stream: str
+    count: int
 
 
 @_event

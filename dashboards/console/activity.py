@@ -105,7 +105,9 @@ async def command(site: Site, request: Request) -> Response:
                 await site.client.run_now(id)
             case "signal":
                 value = _signal_value(form.get("value", ""))
-                await site.client.signal(id, form.get("name", "").strip(), value)
+                if not await site.client.signal(id, form.get("name", "").strip(), value):
+                    dropped = "It has already taken a signal of that name, so this one was dropped."
+                    return await show(site, request, 409, dropped, form)
             case _:
                 raise HTTPException(400, f"The command must be one of {', '.join(DONE)}.")
     except ActivityNotFoundError:

@@ -25,6 +25,7 @@ from runnerq.dashboards.console.formats import (
     relative,
     short_id,
 )
+from runnerq.observers._common import awaited
 from runnerq.postgres import PostgresStorage
 
 # How many seconds late something is before it is worth an operator's attention.
@@ -151,10 +152,12 @@ class Conditions:
             return f"Its wait ended {relative(activity.due_at, self.now)}. No worker has woken it."
         named = [describe_wait(wait) for wait in waits[:3]]
         others = f" and {len(waits) - 3:,} more" if len(waits) > 3 else ""
-        waiting = f"Waiting for {', '.join(named) or 'a signal, a timer or a result'}{others}."
+        waiting = (
+            f"Waiting for {', '.join(named) or 'a signal, a message, a timer or a result'}{others}."
+        )
         if activity.due_at is None:
             return waiting
-        certain = waits and all(wait.kind == "sleep" for wait in waits)
+        certain = waits and all(wait.kind in ("sleep", "backoff") for wait in waits)
         wakes = relative(activity.due_at, self.now)
         return f"{waiting} It wakes {wakes}{'' if certain else ' at the latest'}."
 
@@ -165,6 +168,10 @@ def describe_wait(wait: WaitRecord) -> str:
             return f"the signal “{wait.name}”"
         case "sleep":
             return f"the end of the sleep “{wait.name}”"
+        case "receive" if not wait.name.startswith("$"):
+            return f"a message for “{wait.name}”"
+    if wait.kind in ("receive", "backoff") or wait.name == "$turn":
+        return awaited(wait.name)
     return counted(wait.remaining, "more result")
 
 

@@ -25,12 +25,25 @@ _HEADINGS: dict[type[ev.ActivityEvent], tuple[str, str]] = {
     ev.ActivityRedriven: ("Retried by an operator", "pending"),
     ev.ActivityRescheduled: ("Rescheduled", "scheduled"),
     ev.PriorityChanged: ("Priority changed", "scheduled"),
+    ev.ActivitySnoozed: ("Snoozed", "scheduled"),
+    ev.ActivityContinued: ("Continued as new", "pending"),
+    ev.StepRetrying: ("Step will be retried", "failed"),
+    ev.MessageSent: ("Message queued", "waiting"),
+    ev.MessageRejected: ("Message rejected", "failed"),
+    ev.MessagesHandedOn: ("Messages handed on", "pending"),
+}
+_STEP_HEADINGS = {
+    "compensate": "Compensation recorded",
+    "undo": "Compensations submitted",
+    "keep": "Compensations dropped",
+    "receive": "Message received",
+    "send": "Message sent",
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`subject` is the name of the step or signal that the event is about."""
+    """`subject` is the name of the step, signal or topic that the event is about."""
 
     event: ev.ActivityEvent
     heading: str
@@ -45,7 +58,10 @@ def entry(event: ev.ActivityEvent) -> Entry:
         heading, tone = known[0].format(attempt=event.attempt), known[1]
     else:
         heading, tone = label(getattr(event, "stored_name", event.name)), "cancelled"
-    subject = step_name(getattr(event, "step", "")) or getattr(event, "signal", "")
+    if isinstance(event, ev.StepCompleted):
+        heading = _STEP_HEADINGS.get(event.kind, heading)
+    name = getattr(event, "signal", "") or getattr(event, "topic", "")
+    subject = step_name(getattr(event, "step", "")) or name
     return Entry(event, heading, tone, subject, _facts(event), getattr(event, "failure", None))
 
 
@@ -58,6 +74,12 @@ def _facts(event: ev.ActivityEvent) -> list[str]:
             facts.append(f"by a {event.reason}")
         case ev.ActivityParked():
             facts.append(f"for {', '.join(map(step_name, event.waits))}")
+        case ev.ActivityContinued() | ev.ActivityRedriven() if event.generation:
+            facts.append(f"as generation {event.generation}")
+        case ev.StepRetrying():
+            facts.append(f"its attempt {event.step_attempt} failed")
+        case ev.MessagesHandedOn():
+            facts.append(f"{event.count:,} to {event.successor_id}")
         case ev.PriorityChanged():
             facts.append(f"to {event.priority}")
         case ev.AttemptFailed(cause="timeout"):

@@ -33,7 +33,7 @@ class Spans:
     def __init__(self, provider: trace.TracerProvider, trace_per_run: bool) -> None:
         self._tracer = provider.get_tracer("runnerq", __version__)
         self._trace_per_run = trace_per_run
-        self._claim_lags: dict[UUID, float] = {}
+        self._starts: dict[UUID, events.ActivityStarted] = {}
 
     def follow(self, worker: Worker) -> None:
         """These listeners come after every observer's `on_event`, which may want an exemplar."""
@@ -41,6 +41,9 @@ class Spans:
         worker.on(events.StepCompleted, self._checkpointed)
         worker.on(events.StepFailed, self._checkpointed)
         worker.on(events.ActivityParked, self._parked)
+        worker.on(events.StepRetrying, self._step_retrying)
+        worker.on(events.ActivitySnoozed, self._snoozed)
+        worker.on(events.ActivityContinued, self._continued)
         worker.on(events.RunEnded, self._ended)
 
     def submit(self, submission: Submission) -> AbstractContextManager[object]:
@@ -73,7 +76,8 @@ class Spans:
         inside = trace.set_span_in_context(span, parent)
         if not span.is_recording():
             return _Current(span, inside)
-        run = SampledRun(span, self._claim_lags.get(ctx.activity_id, 0.0))
+        start = self._starts.get(ctx.activity_id)
+        run = SampledRun(span, start.claim_lag, start.seq) if start else SampledRun(span, 0.0, 0)
         SAMPLED[ctx.activity_id, ctx.attempt] = run
         details: dict[str, Any] = {
             "messaging.message.id": str(ctx.activity_id),
@@ -84,6 +88,8 @@ class Spans:
         }
         if ctx.parent_id is not None:
             details["runnerq.parent.id"] = str(ctx.parent_id)
+        if ctx.generation:
+            details["runnerq.generation"] = ctx.generation
         span.set_attributes(details)
         return _Current(span, inside, ctx, run)
 
@@ -95,7 +101,7 @@ class Spans:
         return _Current(span, trace.set_span_in_context(span), ctx)
 
     def _started(self, event: events.ActivityStarted) -> None:
-        self._claim_lags[event.activity_id] = event.claim_lag
+        self._starts[event.activity_id] = event
 
     def _checkpointed(self, event: events.StepCompleted | events.StepFailed) -> None:
         """Steps and spawns have spans of their own. A wait's end is an event on its run's."""
@@ -106,29 +112,59 @@ class Spans:
             attributes = {"runnerq.step.name": event.step, "runnerq.step.kind": event.kind}
             if isinstance(event, events.StepFailed):
                 attributes["error.type"] = event.failure.type
-            run.span.add_event("wait ended", attributes)
+            waited = event.kind not in ("compensate", "keep", "undo", "send")
+            run.span.add_event("wait ended" if waited else "step recorded", attributes)
+
+    def _step_retrying(self, event: events.StepRetrying) -> None:
+        run = SAMPLED.get((event.activity_id, event.attempt))
+        if run and run.span.is_recording():
+            attributes: dict[str, Any] = {
+                "runnerq.step.name": event.step,
+                "runnerq.step.attempt": event.step_attempt,
+                "runnerq.due_at": event.due_at.isoformat(),
+                "error.type": event.failure.type,
+            }
+            run.span.add_event("step retrying", attributes)
 
     def _parked(self, event: events.ActivityParked) -> None:
-        """A span from the handler's end until the park is stored. The wait is the gap after it."""
-        if run := SAMPLED.get((event.activity_id, event.attempt)):
-            attributes: dict[str, Any] = {
-                "runnerq.activity.type": event.activity_type,
-                "runnerq.waits": event.waits,
-            }
-            if event.due_at:
-                attributes["runnerq.due_at"] = event.due_at.isoformat()
-            # A wait for results is named `$kind:id`, and an id has no place in a span's name.
-            wait = event.waits[0]
-            name = wait[1:].partition(":")[0] if wait.startswith("$") else wait
-            parent = trace.set_span_in_context(run.span, _NO_TRACE)
+        if not SAMPLED:
+            return
+        attributes: dict[str, Any] = {"runnerq.waits": event.waits}
+        if event.due_at:
+            attributes["runnerq.due_at"] = event.due_at.isoformat()
+        # A wait for results is named `$kind:id`, and an id has no place in a span's name.
+        wait = event.waits[0]
+        name = wait[1:].partition(":")[0] if wait.startswith("$") else wait
+        self._after_run(f"park {name}", event, event.attempt, attributes)
+
+    def _snoozed(self, event: events.ActivitySnoozed) -> None:
+        attributes = {"runnerq.due_at": event.due_at.isoformat()}
+        self._after_run("snooze", event, event.attempt, attributes)
+
+    def _continued(self, event: events.ActivityContinued) -> None:
+        if start := self._starts.get(event.activity_id):  # the event's own attempt is back at 0
+            self._after_run("continue", event, start.attempt, {})
+
+    def _after_run(
+        self, name: str, event: events.ActivityEvent, attempt: int, attributes: dict[str, Any]
+    ) -> None:
+        """A span from the handler's end until its outcome is stored. A wait is the gap after it."""
+        if run := SAMPLED.get((event.activity_id, attempt)):
             self._tracer.start_span(
-                f"park {name}", parent, attributes=attributes, start_time=run.ended_at
+                name,
+                trace.set_span_in_context(run.span, _NO_TRACE),
+                attributes={"runnerq.activity.type": event.activity_type, **attributes},
+                start_time=run.ended_at,
             ).end()
 
     def _ended(self, event: events.RunEnded) -> None:
-        self._claim_lags.pop(event.activity_id, None)
-        if SAMPLED:
-            SAMPLED.pop((event.activity_id, event.attempt), None)
+        """The next run may have begun already, and with the same attempt."""
+        id = event.activity_id
+        if (start := self._starts.get(id)) and start.seq <= event.started_seq:
+            del self._starts[id]
+        run = SAMPLED.get((id, event.attempt)) if SAMPLED else None
+        if run and run.started_seq <= event.started_seq:
+            SAMPLED.pop((id, event.attempt), None)
 
 
 class _Current:

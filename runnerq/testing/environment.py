@@ -10,8 +10,11 @@ from typing import Any, Self, TypeVar, overload
 
 from runnerq import events
 from runnerq.activities.definition import Activity, type_name
+from runnerq.activities.handles import ActivityHandle
+from runnerq.activities.payloads import codec_for
+from runnerq.activities.streams import PAGE
 from runnerq.client.client import Client
-from runnerq.errors import ConfigurationError
+from runnerq.errors import ActivityNotFoundError, ConfigurationError
 from runnerq.events import Event
 from runnerq.postgres import PostgresStorage
 from runnerq.rules import checks
@@ -20,9 +23,11 @@ from runnerq.testing.storage import WatchedStorage
 from runnerq.worker import Worker
 
 E = TypeVar("E", bound=Event)
+Value = TypeVar("Value")
 
 PATIENCE = 30.0
 LOOK_INTERVAL = 0.01
+_ID_FIELDS = ("activity_id", "root_id", "parent_id", "sender_id", "successor_id")
 # With no grace, every wait parks and replays, as a long one does in production.
 _WORKER_SETTINGS: dict[str, Any] = {
     "poll_interval": 0.1,
@@ -117,6 +122,26 @@ class Environment:
                 )
             await asyncio.sleep(LOOK_INTERVAL)
 
+    @overload
+    async def emitted(
+        self, handle: ActivityHandle[Any], name: str, type: type[Value]
+    ) -> list[Value]: ...
+    @overload
+    async def emitted(
+        self, handle: ActivityHandle[Any], name: str, type: Any = ...
+    ) -> list[Any]: ...
+    async def emitted(self, handle: ActivityHandle[Any], name: str, type: Any = Any) -> list[Any]:
+        """The values in a stream so far. Unlike `handle.stream`, this does not wait for the end."""
+        name, codec = checks.name("a stream's name", name), codec_for(type)
+        values, after = [], 0
+        while page := await self.storage.read_stream(handle.id, name, after, PAGE):
+            for item in page.items:
+                values.append(codec.decode(item.data, f"item {item.offset} of stream {name!r}"))
+                after = item.offset
+            if not page.cut_short:
+                return values
+        raise ActivityNotFoundError(handle.id, self.storage.queue)
+
     async def skip_time(self, duration: Duration | datetime) -> None:
         """Move the database's clock forward, by a duration or to a moment, and wake the workers.
 
@@ -149,7 +174,7 @@ class Environment:
 
 def _as_published(field: str, value: Any) -> object:
     """An id may be a string and a type an `Activity`, here as everywhere."""
-    if field in ("activity_id", "root_id", "parent_id") and value is not None:
+    if field in _ID_FIELDS and value is not None:
         return checks.activity_id(value)
     return type_name(value) if field == "activity_type" else value
 

@@ -191,7 +191,7 @@ def test_the_plugin_and_its_manual_in_a_project_with_no_configuration(tmp_path, 
     # Two runs, because collecting the manual's tests imports runnerq.
     assert "4 passed in" in run_pytest(tmp_path, server_dsn, "test_application.py")
     one_of_the_suite = "not TestMyBackend or queues_are_apart"
-    assert "5 passed, " in run_pytest(
+    assert "6 passed, " in run_pytest(
         tmp_path, server_dsn, "test_manual.py", "-k", one_of_the_suite
     )
 

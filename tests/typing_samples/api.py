@@ -10,7 +10,9 @@ from runnerq import (
     ActivityHandle,
     Client,
     ScheduleRecord,
+    Status,
     StopSummary,
+    StreamItem,
     SyncClient,
     SyncHandle,
     Worker,
@@ -132,3 +134,48 @@ async def bare(ctx: ActivityContext, order: Order) -> dict[str, Any] | None:
 async def bare_with_options(ctx: ActivityContext, order: Order) -> int:
     assert_type(bare, Activity[Order, dict[str, Any] | None])
     return 1
+
+
+@activity
+async def conversation(ctx: ActivityContext, order: Order) -> None:
+    assert_type(await ctx.run("charge", charge, order, 5, max_attempts=5, timeout=30), bool)
+    assert_type(await ctx.run("plain", order.id.bit_length, max_attempts=None), int)
+    await ctx.compensate(Ship, order, step="recall", max_attempts=3)
+    await ctx.compensate(tick, step="tick")
+    await ctx.compensate(Ship, "order", step="wrong")  # type: ignore[misc]
+    assert_type(await ctx.receive("inbox", type=Order, timeout=60), Order)
+    assert_type(await ctx.receive("inbox"), Any)
+    async for message in ctx.messages("inbox", type=Order, idle=60):
+        assert_type(message, Order)
+    both = await ctx.gather(ctx.receive("inbox", Order), ctx.run("again", charge, order, 5))
+    assert_type(both, tuple[Order, bool])
+    assert_type(await ctx.gather(*[ctx.receive(each, int) for each in "ab"]), list[int])
+    first = await ctx.race("first", ctx.receive("a", Order), ctx.receive("b", Order))
+    assert_type(first, tuple[int, Order])
+    assert_type(ctx.idempotency_key("charge"), str)
+    assert_type(ctx.generation, int)
+    await ctx.emit("tokens", "Hel")
+    await ctx.continue_as_new(order)
+
+
+async def converse(client: Client) -> None:
+    handle = await client.submit(
+        conversation, Order(1), on_duplicate="return_unfinished", send=("inbox", Order(2), "key")
+    )
+    await client.submit(tick, send="inbox")  # type: ignore[call-overload]
+    assert_type(await client.find(checkout, "key"), ActivityHandle[list[str]] | None)
+    assert_type(await client.signal(handle.id, "go"), bool)
+    assert_type(await handle.status(), Status)
+    assert_type(await handle.latest("status", type=Order), Order | None)
+    async for item in handle.stream("tokens", type=str, after=3):
+        assert_type(item, StreamItem[str])
+
+
+def converse_in_a_script(client: SyncClient) -> None:
+    handle = client.submit(conversation, Order(1), send=("inbox", Order(2)))
+    client.send(handle.id, "inbox", Order(3), idempotency_key="key")
+    client.retry(handle.id, fresh=True)
+    assert_type(client.find(checkout, "key"), SyncHandle[list[str]] | None)
+    assert_type(handle.latest("status", type=Order), Order | None)
+    for item in handle.stream("tokens", type=str):
+        assert_type(item.value, str)

@@ -184,6 +184,10 @@ DECLARE
     next_generation integer := CASE WHEN restarts THEN content ->> 'generation' END;
     appended integer;
 BEGIN
+    IF finishes AND fails THEN  -- as text, since jsonb refuses some of what a failure may hold
+        content := coalesce((SELECT ('{"compensates": true, ' || substr(content::text, 2))::json
+                             FROM runnerq.activities a WHERE a.id = target AND a.compensates), content);
+    END IF;
     WITH changed AS (
         UPDATE runnerq.activities a SET
             seq = a.seq + 1,

@@ -36,7 +36,8 @@ SELECT part, name, left(text, $4) AS text, octet_length(text) AS size FROM (
 
 -- name: waits
 -- One that failed keeps its rows for a retry, but is not waiting.
-SELECT name, kind, deadline, remaining FROM runnerq.waits
+-- A compensation's turn has an earliest time, and no deadline.
+SELECT name, kind, CASE WHEN name <> '$turn' THEN deadline END AS deadline, remaining FROM runnerq.waits
 WHERE queue = $1 AND activity_id = $2 AND (kind <> 'backoff' OR remaining > 0)
   AND (SELECT finished_at IS NULL FROM runnerq.activities WHERE id = $2)
 ORDER BY name;

@@ -6,6 +6,7 @@ import secrets
 from collections import deque
 
 from runnerq.errors import WorkflowError
+from runnerq.events import ItemsEmitted
 from runnerq.worker.workflow.journal import Journal
 
 MAX_CHUNK_BYTES = 1024 * 1024
@@ -88,3 +89,5 @@ class _Writer:
                 "emit larger pieces, or begin a new generation with ctx.continue_as_new"
             )
         self._stored += len(chunk)
+        run = self._journal.run
+        run.executor.bus.publish(run.event(ItemsEmitted, stream=self._stream, count=len(chunk)))
