@@ -49,14 +49,22 @@ JOIN runnerq.messages m ON m.inbox = box AND NOT m.taken
 WHERE i.queue = $1 AND i.activity_id = $2 ORDER BY m.place LIMIT $3;
 
 -- name: compensations
--- Those that `undo` submitted are known from its step.
+-- They are numbered from the last `keep` or `undo`. Those that an `undo` submitted are in its step.
+WITH settled AS (
+    SELECT coalesce(max(seq), 0) AS seq FROM runnerq.steps
+    WHERE activity_id = $2 AND kind IN ('keep', 'undo')
+), shown AS (
+    SELECT s.*, count(*) FILTER (WHERE s.kind = 'compensate') OVER (ORDER BY s.seq) AS number
+    FROM runnerq.steps s, settled
+    WHERE s.queue = $1 AND s.activity_id = $2
+      AND (s.kind = 'undo' OR s.kind = 'compensate' AND s.seq > settled.seq)
+)
 SELECT s.name AS step, coalesce(a.type, c.type) AS type, a.id, a.status
-FROM runnerq.steps s
-LEFT JOIN runnerq.compensations c ON (c.activity_id, c.seq) = (s.activity_id, s.seq)
+FROM shown s LEFT JOIN runnerq.compensations c ON c.activity_id = $2 AND c.seq = s.number
 LEFT JOIN json_array_elements_text(CASE s.kind WHEN 'undo' THEN s.result END)
     WITH ORDINALITY undone (id, n) ON true
 LEFT JOIN runnerq.activities a ON a.id = coalesce(c.id, undone.id::uuid)
-WHERE s.queue = $1 AND s.activity_id = $2 AND coalesce(a.type, c.type) IS NOT NULL
+WHERE coalesce(a.type, c.type) IS NOT NULL
 ORDER BY s.seq, undone.n;
 
 -- name: streams
