@@ -1,13 +1,13 @@
 """The rules. Each yields a line for every breach, and its docstring is its name in the report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from runnerq import events, fold
 from tests.chaos import workflows
-from tests.chaos.producer import ENDINGS, Producer
+from tests.chaos.producer import ENDINGS, Producer, is_derived
 
 STEPS = (events.StepCompleted, events.StepFailed)
 RUN_ENDINGS = (
@@ -15,7 +15,12 @@ RUN_ENDINGS = (
     events.AttemptFailed,
     events.ActivityParked,
     events.ActivityReleased,
+    events.ActivityContinued,
 )
+EFFECTS = ["charge", "ship"]
+UNDONE = [*EFFECTS, "recall", "refund"]
+UNDONE_EARLY = [[], ["refund"], ["charge", "refund"], ["charge", "recall", "refund"]]
+MOST_COMPENSATIONS = 2
 
 
 @dataclass
@@ -48,9 +53,9 @@ def with_claims(history):
 def ends_once(evidence):
     """every acknowledged submit, and every child, ends exactly once"""
     producer = evidence.producer
-    children = {event.activity_id for event in producer.feed if event.parent_id}
+    children = {event.activity_id for event in producer.feed if is_derived(event)}
     for id in producer.acknowledged.keys() | children:
-        history = evidence.history(id)
+        history = [e for e in evidence.history(id) if not isinstance(e, events.MessagesHandedOn)]
         endings = [event for event in history if isinstance(event, ENDINGS)]
         if len(endings) != 1 or endings[0] is not history[-1]:
             yield f"{id}: {[event.name for event in history]}"
@@ -74,12 +79,15 @@ def nothing_doubled(evidence):
     producer = evidence.producer
     yield from producer.split_keys
     submitted = [event for event in producer.feed if event.seq == 1]
-    roots = sum(event.parent_id is None for event in submitted)
+    roots = sum(not is_derived(event) for event in submitted)
     if roots > len(producer.acknowledged) + producer.unacknowledged:
         yield f"{roots} roots came of {len(producer.acknowledged)} submits"
     for parent, count in Counter(e.parent_id for e in submitted if e.parent_id).items():
-        fans_out = evidence.history(parent)[0].activity_type == workflows.fan_out.name
-        if count != (workflows.CHILDREN if fans_out else 1):
+        allowed = {
+            workflows.fan_out.name: [workflows.CHILDREN],
+            workflows.saga.name: [1, MOST_COMPENSATIONS],
+        }
+        if count not in allowed.get(evidence.history(parent)[0].activity_type, [1]):
             yield f"{parent} has {count} children"
     signals = Counter(e.activity_id for e in producer.feed if isinstance(e, events.SignalReceived))
     for id, count in signals.items():
@@ -111,6 +119,8 @@ def no_stale_write(evidence):
                 yield f"{id}: started at {event.seq} while run {claim.seq} held it"
             if not isinstance(event, STEPS + RUN_ENDINGS):
                 continue
+            if getattr(event, "waits", None) == ("$turn",):  # a compensation is stored parked
+                continue
             reaped = getattr(event, "cause", None) == "lease_expired"
             if claim is None or not (reaped or event.executor_id == claim.executor_id):
                 yield f"{id}: {event.name} at {event.seq} is from a worker with no claim"
@@ -122,6 +132,37 @@ def _maker(event, result):
     if isinstance(event, events.ActivityCompleted):
         return result.run
     return result.steps.get(event.step) if isinstance(event, STEPS) else None
+
+
+def sagas_are_whole(evidence):
+    """a saga has all of its effects, or each undone in reverse order"""
+    effects = defaultdict(dict)
+    for _time, n, name in sorted(evidence.ledger["effect"]):
+        effects[n].setdefault(name)
+    for id, (activity, n) in evidence.producer.acknowledged.items():
+        if activity is workflows.saga:
+            allowed = {"kept": [EFFECTS], "cancelled": [UNDONE, *UNDONE_EARLY]}
+            if list(effects[n]) not in allowed.get(workflows.saga_ending(n), [UNDONE]):
+                yield f"{id}, which was {workflows.saga_ending(n)}: {list(effects[n])}"
+
+
+def messages_come_once(evidence):
+    """each message is received once and in order, through continuations and successors"""
+    producer, heard = evidence.producer, defaultdict(list)
+    for event in producer.feed:
+        if event.seq == 1 and (result := evidence.result(event.activity_id)):
+            heard[producer.rows[event.activity_id].idempotency_key] += result.heard
+    for key in producer.conversations:
+        if heard[key] != list(range(workflows.MESSAGES)):
+            yield f"{key} heard {heard[key]}"
+
+
+def streams_are_whole(evidence):
+    """a stream has each item once and in order, however often its handler was replayed"""
+    for id, items in evidence.producer.echoes.items():
+        heard = result.heard if (result := evidence.result(id)) else []
+        if [(item.offset, item.value) for item in items] != list(enumerate(heard, 1)):
+            yield f"{id} heard {heard}, and emitted {items}"
 
 
 def histories_fold(evidence):
@@ -175,6 +216,9 @@ RULES = [
     nothing_doubled,
     steps_stay_done,
     no_stale_write,
+    sagas_are_whole,
+    messages_come_once,
+    streams_are_whole,
     histories_fold,
     feed_is_whole,
     limit_holds,

@@ -21,8 +21,19 @@ SETTINGS = {
 }
 CONNECT = {"command_timeout": 3, "pool_size": 5}
 FAULTS = ["sigkill", "sigstop", "sigterm", "cut", "lost_reply", "silence", "delay", "restart"]
-WRITES = [b"runnerq.exchange", b"runnerq.checkpoint", b"runnerq.spawn", b"runnerq.try_waits"]
-CLIENT_WRITES = [b"runnerq.submit", b"runnerq.command", b"runnerq.next_batch"]
+WRITES = [
+    b"runnerq.exchange",
+    b"runnerq.checkpoint",
+    b"runnerq.spawn",
+    b"runnerq.try_waits",
+    b"runnerq.perform_acts",
+]
+CLIENT_WRITES = [
+    b"runnerq.submit(",
+    b"runnerq.submit_and_send",
+    b"runnerq.command",
+    b"runnerq.next_batch",
+]
 
 
 class Member:

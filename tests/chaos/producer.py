@@ -1,4 +1,4 @@
-"""The application's side: it submits, signals and cancels, and reads the feed."""
+"""The application's side: it submits, sends, signals and cancels, and reads the feed."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,11 @@ ENDINGS = (
 )
 
 
+def is_derived(event):
+    """Whether it is of a child or a conversation, which no one submit accounts for."""
+    return event.parent_id is not None or event.activity_type == workflows.chat.name
+
+
 async def persistently(call, *arguments, **options):
     while True:
         with contextlib.suppress(StorageUnavailableError):
@@ -36,6 +41,8 @@ class Producer:
         self.unacknowledged = 0
         self.split_keys = []
         self.signals_sent = Counter()
+        self.conversations = set()  # the keys of those whose messages were all acknowledged
+        self.echoes = {}  # id: the items of its stream
         self.feed = []  # each event once, in the order in which it first came
         self.histories = defaultdict(dict)  # id: {seq: event}
         self.contradictions = []
@@ -47,6 +54,9 @@ class Producer:
         self._client = client
 
     async def start_workflow(self, activity, n, pause):
+        if activity is workflows.chat:
+            await self._converse(f"chat-{n}", pause)
+            return
         try:
             if activity is workflows.keyed:
                 handle, twin = await asyncio.gather(
@@ -68,8 +78,23 @@ class Producer:
         with contextlib.suppress(InvalidStatusError, ActivityNotFoundError):
             if activity is workflows.signalled:
                 await persistently(self._signal, handle.id)
-            elif activity is workflows.endless:
+            elif workflows.EXPECTED[activity](n) == "cancelled":
                 await persistently(self._client.cancel, handle.id)
+
+    async def _converse(self, key, pause):
+        for message in range(workflows.MESSAGES):
+            handle = await persistently(
+                self._client.submit,
+                workflows.chat,
+                [],
+                idempotency_key=key,
+                on_duplicate="return_unfinished",
+                send=("inbox", message, str(message)),
+            )
+            if handle.id not in self.rows:
+                self.unfinished.add(handle.id)
+            await asyncio.sleep(pause**2 / 2)
+        self.conversations.add(key)
 
     async def _signal(self, id):
         self.signals_sent[id] += 1
@@ -93,7 +118,7 @@ class Producer:
         known = self.histories[event.activity_id].setdefault(event.seq, event)
         if known is event:
             self.feed.append(event)
-            if event.seq == 1 and (event.parent_id or event.activity_id in self.acknowledged):
+            if event.seq == 1 and (is_derived(event) or event.activity_id in self.acknowledged):
                 self.unfinished.add(event.activity_id)
         elif known == event:
             self.redelivered += 1
@@ -105,5 +130,8 @@ class Producer:
         id, storage = ending.activity_id, self._client.storage
         if isinstance(ending, events.ActivityCompleted):
             self.results[id] = await persistently(storage.get_result, id)
+        if ending.activity_type == workflows.chat.name:
+            stream = self._client.handle(workflows.chat, id).stream("echo")
+            self.echoes[id] = [item async for item in stream]
         self.rows[id] = await persistently(storage.get_activity, id)
         self.unfinished.discard(id)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
@@ -17,7 +18,7 @@ from tests.chaos.fleet import CONNECT, FAULTS, Fleet
 from tests.chaos.ledger import read_ledgers
 from tests.chaos.producer import Producer
 from tests.chaos.sabotage import sabotage
-from tests.chaos.workflows import EXPECTED, LIMIT, limited
+from tests.chaos.workflows import KINDS, LIMIT, limited
 from tests.support.proxy import Proxy
 
 # Submitting pauses above this backlog, so that faults strike all through the work.
@@ -31,6 +32,14 @@ SELECT count(*) FROM (
     UNION ALL SELECT activity_id FROM runnerq.signals
     UNION ALL SELECT activity_id FROM runnerq.dependencies
     UNION ALL SELECT activity_id FROM runnerq.idempotency_keys
+    UNION ALL SELECT activity_id FROM runnerq.compensations
+    UNION ALL SELECT activity_id FROM runnerq.continuations
+    UNION ALL SELECT activity_id FROM runnerq.inboxes
+    UNION ALL SELECT activity_id FROM runnerq.message_keys
+    UNION ALL SELECT inbox FROM runnerq.messages m
+              WHERE NOT EXISTS (SELECT FROM runnerq.inboxes i WHERE i.conversation = m.inbox)
+    UNION ALL SELECT activity_id FROM runnerq.stream_items
+    UNION ALL SELECT activity_id FROM runnerq.stream_writers
     UNION ALL SELECT parent_id FROM runnerq.activities WHERE parent_id IS NOT NULL) owned
 WHERE NOT EXISTS (SELECT FROM runnerq.activities a WHERE a.id = owned.activity_id)
 """
@@ -66,8 +75,9 @@ async def run(seed, workflows, faults, remove=None, kinds=FAULTS, patience=20):
             following.cancel()
 
     kept = {id for id, _, _ in evidence.stored}
+    told = Counter(event.name for event in producer.feed)
     figures = {
-        "workflows acknowledged": len(producer.acknowledged),
+        "workflows acknowledged": len(producer.acknowledged) + len(producer.conversations),
         "workflows not acknowledged": producer.unacknowledged,
         "faults": dict(sorted(fleet.struck.items())),
         "replies lost on purpose": fleet.replies_lost,
@@ -76,7 +86,11 @@ async def run(seed, workflows, faults, remove=None, kinds=FAULTS, patience=20):
         "events": len(producer.feed),
         "events delivered again": producer.redelivered,
         "runs": len(evidence.ledger["run"]),
-        "leases expired": sum(event.name == "activity_requeued" for event in producer.feed),
+        "compensations": sum(row.compensates for row in producer.rows.values()),
+        "messages": told["message_sent"],
+        "continuations": told["activity_continued"],
+        "successors": told["messages_handed_on"],
+        "leases expired": told["activity_requeued"],
         "stale runs fenced": len(evidence.ledger["fenced"]),
         "seconds": round(time.monotonic() - began),
     }
@@ -93,7 +107,7 @@ async def _storm(random, producer, fleet, workflows, faults, kinds):
         for round_number in range(rounds):
             first, last = (workflows * (round_number + edge) // rounds for edge in (0, 1))
             for n in range(first, last):
-                activity = random.choice(list(EXPECTED))
+                activity = random.choice(KINDS)
                 start = producer.start_workflow(activity, n, pause=random.uniform(0, 0.8))
                 group.create_task(_after(random.uniform(0, 0.5), start))
             await asyncio.sleep(random.uniform(0.2, 0.6))

@@ -6,6 +6,8 @@ import asyncpg
 SABOTAGE = {
     "fence": ("a.token = claim.token", "true"),
     "recheck": ("IF over IS NOT NULL THEN", "IF false THEN"),
+    "turn": ("IF earlier <> '{}' THEN", "IF false THEN"),
+    "successor": ("PERFORM runnerq.hand_on(w, eventful);", "NULL;"),
 }
 GUARDED = """
 SELECT pg_get_functiondef(oid) FROM pg_proc

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import time
 from dataclasses import dataclass, field
 
 from runnerq import NonRetryableError, StorageBusyError, StorageUnavailableError, activity, events
@@ -15,6 +16,7 @@ from tests.chaos.ledger import Ledger
 
 LIMIT = 4
 CHILDREN = 3
+MESSAGES = 6
 
 chaotic = activity(max_attempts=None, retry_delay=0.05, max_retry_delay=0.2)
 this_run = contextvars.ContextVar("this_run")
@@ -25,6 +27,7 @@ class Stamped:
     value: int
     run: int
     steps: dict[str, int] = field(default_factory=dict)  # the run that made each step's value
+    heard: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -158,6 +161,65 @@ async def endless(ctx, n: int) -> Stamped:
     return await ctx.wait_for_signal("never")
 
 
+async def effect(order, name, seconds=0.0):
+    await asyncio.sleep(seconds)
+    this_run.get().ledger.write("effect", time.monotonic_ns(), order, name)
+
+
+@chaotic
+async def refund(ctx, n: int) -> Stamped:
+    await ctx.run("refund", effect, n, "refund")
+    return stamped(n)
+
+
+@chaotic
+async def recall(ctx, n: int) -> Stamped:
+    await ctx.run("recall", effect, n, "recall", 0.1)  # slow, so that a refund could overtake it
+    return stamped(n)
+
+
+@chaotic
+async def saga(ctx, n: int) -> Stamped:
+    """For some, each run's first try at shipping fails."""
+    failures = [ConnectionError("planned")]
+
+    async def ship():
+        if failures and n % 3 == 0:
+            raise failures.pop()
+        await effect(n, "ship")
+
+    await ctx.compensate(refund, n, step="refund")
+    await ctx.run("charge", effect, n, "charge")
+    await ctx.compensate(recall, n, step="recall")
+    await ctx.run("ship", ship, max_attempts=None, retry_delay=0)
+    match saga_ending(n):
+        case "failed":
+            raise NonRetryableError("planned")
+        case "cancelled":
+            await ctx.wait_for_signal("never")
+        case "undone":
+            await ctx.undo("undo")
+    return stamped(n)
+
+
+def saga_ending(n):
+    return ("kept", "undone", "failed", "cancelled")[n % 4]
+
+
+@chaotic
+async def chat(ctx, heard: list[int]) -> Stamped:
+    """Echoes to a stream. It continues after two messages, and ends after four or in a lull."""
+    async for message in ctx.messages("inbox", type=int, idle=0.2):
+        heard.append(message)
+        await ctx.emit("echo", message)
+        if len(heard) == 2:
+            await ctx.continue_as_new(heard)
+        elif len(heard) == 4:
+            await asyncio.sleep(0.1)  # so that messages often come just as it ends
+            break
+    return Stamped(0, this_run.get().seq, heard=heard)
+
+
 SIGNAL = 4
 # How each root must end: a status, or the value of its result.
 EXPECTED = {
@@ -171,4 +233,6 @@ EXPECTED = {
     flaky: lambda n: n + 7,
     doomed: lambda n: "failed",
     endless: lambda n: "cancelled",
+    saga: lambda n: saga_ending(n) if saga_ending(n) in ("failed", "cancelled") else n,
 }
+KINDS = [*EXPECTED, chat]

@@ -1,5 +1,7 @@
 """A short chaos run, and proof that its checker can fail."""
 
+import pytest
+
 from tests.chaos import checker
 from tests.chaos.fleet import FAULTS
 from tests.chaos.run import run
@@ -10,6 +12,7 @@ async def test_every_rule_holds_through_every_kind_of_fault():
     assert report.breaches == {}
     assert report.figures["faults"] == dict.fromkeys(FAULTS, 2)
     assert report.figures["workflows acknowledged"] == 500
+    assert all(report.figures[each] for each in ("compensations", "continuations", "successors"))
 
 
 async def test_a_missing_fence_is_caught():
@@ -22,3 +25,12 @@ async def test_a_missing_fence_is_caught():
 async def test_a_missing_wake_up_recheck_is_caught():
     report = await run(seed=1, workflows=300, faults=0, remove="recheck", patience=3)
     assert any("'activity_parked']" in each for each in report.breaches[checker.ends_once.__doc__])
+
+
+@pytest.mark.parametrize(
+    ("guard", "rule"),
+    [("turn", checker.sagas_are_whole), ("successor", checker.messages_come_once)],
+)
+async def test_a_missing_guard_of_a_saga_or_a_conversation_is_caught(guard, rule):
+    report = await run(seed=1, workflows=200, faults=0, remove=guard, patience=3)
+    assert rule.__doc__ in report.breaches

@@ -1,7 +1,5 @@
 """The rows that a write reads do not grow with the queue, a conversation's past or its backlog."""
 
-import json
-
 import pytest
 
 from runnerq import events
@@ -9,7 +7,7 @@ from runnerq.data.records import UNFINISHED
 from runnerq.postgres.calls import Calls
 from runnerq.postgres.link.statements import SQL
 from runnerq.storage.messages import Act, Command, Ending, Message, Wait, Write
-from runnerq.testing.conformance.moves import FAILED, claim, end, id_of, new, running
+from runnerq.testing.conformance.moves import FAILED, claim, compensation, end, id_of, new, running
 from tests.postgres.test_costs import FILL, ROWS_READ
 
 CHAT = {"idempotency_key": "chat", "on_duplicate": "return_unfinished"}
@@ -33,15 +31,9 @@ def rows_read(db, monkeypatch):
     return counts
 
 
-async def act(storage, run, *acts):
-    acts = [Act(id_of(run), run.token, *each) for each in acts]
-    return (await storage.perform_acts(Write("w"), acts)).answers
-
-
-def compensation(step):
-    undoing = new("undo", depth=1)
-    options = json.dumps(json.loads(undoing.options) | {"compensates": True})
-    return "compensate", step, {"id": str(undoing.id), "type": "undo", "options": options}, "null"
+async def compensate(storage, run, count):
+    if count:
+        await storage.perform_acts(Write("w"), [compensation(run, str(n)) for n in range(count)])
 
 
 @pytest.mark.parametrize("compensations", [0, 2])
@@ -49,8 +41,7 @@ def compensation(step):
 async def test_a_bad_ending_beside_other_work(storage, db, rows_read, road, compensations):
     await db.execute(FILL, "other", 1, "pending", 0, MANY)
     run = await running(storage, max_attempts=1, lease=0 if road == "reaper" else 60)
-    for n in range(compensations):
-        await act(storage, run, compensation(str(n)))
+    await compensate(storage, run, compensations)
     rows_read.clear()
     if road == "failure":
         await end(storage, run, FAILED)
@@ -64,7 +55,7 @@ async def test_a_bad_ending_beside_other_work(storage, db, rows_read, road, comp
 
 async def test_a_long_chain_of_compensations(storage, rows_read):
     run = await running(storage)
-    await act(storage, run, *(compensation(str(n)) for n in range(MANY)))
+    await compensate(storage, run, MANY)
     await end(storage, run, FAILED)
     assert max(rows_read)[0] < 20 * MANY
     rows_read.clear()
@@ -85,7 +76,8 @@ async def test_an_old_conversation_with_a_backlog_and_a_long_stream(storage, db,
         assert (await storage.try_waits(Write("w"), [wait])).states[0].over
         await storage.load_history(id_of(run), wait)
         request = {"stream": "tokens", "writer": 1, "before": 0}
-        await act(storage, run, ("emit", name, request, "[1, 2, 3]"))
+        emit = Act(id_of(run), run.token, "emit", name, request, "[1, 2, 3]")
+        await storage.perform_acts(Write("w"), [emit])
         (last,) = (await storage.read_stream(id_of(run), "tokens", None, 500)).items
         await storage.read_stream(id_of(run), "tokens", last.offset - 3, 500)
 

@@ -1,6 +1,7 @@
 """The moves that the conformance tests are made of."""
 
 import asyncio
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import UUID
@@ -11,6 +12,7 @@ from runnerq.data.records import Status
 from runnerq.events import ActivityEvent, ActivityFailed, ActivityParked
 from runnerq.rules.options import Options
 from runnerq.storage.messages import (
+    Act,
     Beat,
     Claim,
     Command,
@@ -18,6 +20,7 @@ from runnerq.storage.messages import (
     Exchanged,
     NewActivity,
     Outcome,
+    Wait,
     Write,
 )
 from runnerq.storage.protocol import Storage
@@ -84,6 +87,22 @@ async def status(storage: Storage, id: UUID) -> Status:
 async def send_signal(storage: Storage, id: UUID, name: str, payload: str) -> None:
     command = Command("signal", id, list(Status), name, payload)
     assert (await storage.command(Write(), command)).done
+
+
+async def receive(storage: Storage, run: Claim, name: str) -> str | None:
+    """The next message on the topic "inbox", or None if the wait stays open."""
+    wait = Wait(id_of(run), run.token, name, "receive", topic="inbox")
+    if not (await storage.try_waits(Write(EXECUTOR), [wait])).states[0].over:
+        return None
+    return (await storage.load_history(id_of(run), wait)).steps[name].result
+
+
+def compensation(run: Claim, name: str) -> Act:
+    """Of the type "undo", with its name as its input."""
+    undoing = new("undo", depth=run.depth + 1)
+    options = json.dumps(json.loads(undoing.options) | {"compensates": True})
+    request = {"id": str(undoing.id), "type": undoing.type, "options": options}
+    return Act(id_of(run), run.token, "compensate", name, request, json.dumps(name))
 
 
 def id_of(run: Claim) -> UUID:

@@ -18,6 +18,7 @@ from runnerq import (
     events,
 )
 from runnerq.data.ids import new_ids
+from runnerq.runtime.tasks import settle
 from tests.support.proxy import Proxy
 from tests.worker.workflow.conftest import NEVER, assert_histories_fold
 
@@ -252,3 +253,36 @@ async def test_a_signal_that_was_taken_is_not_replaced_unless_it_did_not_fit(cli
     await assert_histories_fold(client.storage)
     await client.retry(handle.id)
     assert await handle.result(30) == [1, 2]
+
+
+@pytest.mark.parametrize("then", ["returns", "continues"])
+async def test_a_receive_that_is_cancelled_as_it_takes_puts_its_message_back(
+    client, storage, serve, monkeypatch, then
+):
+    @activity
+    async def flow(ctx, impatient: bool):
+        first = await ctx.receive("inbox")
+        if impatient:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None) as limit:
+                    limits.append(limit)
+                    await ctx.receive("inbox")
+            if then == "continues":
+                await ctx.continue_as_new(False)
+        return first
+
+    async def try_waits_and_time_out(*arguments):
+        reply = await try_waits(*arguments)
+        if limits:
+            limits.pop().reschedule(0)
+            await settle()
+        return reply
+
+    limits, try_waits = [], storage.try_waits
+    monkeypatch.setattr(storage, "try_waits", try_waits_and_time_out)
+    handle = await client.submit(flow, True, **CHAT, send=("inbox", "a"))
+    await client.submit(flow, False, **CHAT, send=("inbox", "b"))
+    await serve(flow)
+    await handle.result(30)
+    assert await (await client.find(flow, "chat-7")).result(30) == "b"
+    await assert_histories_fold(storage)
