@@ -31,7 +31,15 @@ Topic: TypeAlias = Literal["work", "finished", "nudge", "cancel", "stream", "sch
 # None for the keys means that anything may have changed.
 HintListener: TypeAlias = Callable[[Collection[str] | None], None]
 ActName: TypeAlias = Literal[
-    "compensate", "keep", "undo", "send", "emit", "retry_step", "reject_signal", "reject_message"
+    "compensate",
+    "keep",
+    "undo",
+    "send",
+    "emit",
+    "retry_step",
+    "reject_signal",
+    "reject_message",
+    "put_back",
 ]
 # The claims that no longer hold, by their position in the request.
 Refusals: TypeAlias = Mapping[int, AbortReason]

@@ -1,5 +1,11 @@
 -- The writes that handlers make in mid-run, other than checkpoints, spawns and waits.
 
+-- Whether another repeat of this write has committed, so that its run may have gone on since.
+CREATE OR REPLACE FUNCTION runnerq.straggles(w runnerq.write) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN w.repeated AND (SELECT r.commits FROM runnerq.repeats r WHERE r.write_id = w.id) > 1;
+END $$;
+
 -- A step failed, and will be tried again. Its count is kept on the wait for its backoff.
 CREATE OR REPLACE FUNCTION runnerq.retry_step(
     w runnerq.write, a runnerq.activities, step text, request json, failure json
@@ -54,6 +60,11 @@ BEGIN
         RETURN runnerq.emit(w, a, step, request, payload);
     ELSIF act = 'retry_step' THEN
         PERFORM runnerq.retry_step(w, a, step, request, payload);
+        RETURN '{}';
+    ELSIF act = 'put_back' THEN
+        IF NOT runnerq.straggles(w) THEN
+            PERFORM runnerq.put_message_back(a.id, step, request ->> 'topic');
+        END IF;
         RETURN '{}';
     ELSIF act = 'reject_signal' THEN
         PERFORM runnerq.reject_signal(w, a, step, payload);

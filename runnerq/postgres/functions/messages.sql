@@ -95,6 +95,31 @@ BEGIN
     RETURN head.data;
 END $$;
 
+-- Undoes a receive that took its message but was cancelled before the handler had it.
+CREATE OR REPLACE FUNCTION runnerq.put_message_back(receiver uuid, step text, on_topic text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    value text;
+    back runnerq.messages;
+    box runnerq.inboxes;
+BEGIN
+    DELETE FROM runnerq.steps s
+    WHERE (s.activity_id, s.name) = (receiver, step) AND s.failure IS NULL
+    RETURNING s.result::text INTO value;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    SELECT * INTO back FROM runnerq.messages m
+    WHERE (m.inbox, m.taken, m.topic) = (receiver, true, on_topic) AND m.data::text = value
+    ORDER BY m.place DESC LIMIT 1;
+    UPDATE runnerq.inboxes i
+    SET unread = i.unread + 1, carried = i.carried + (back.options IS NOT NULL)::integer
+    WHERE i.activity_id = receiver RETURNING * INTO box;
+    UPDATE runnerq.messages m
+    SET taken = false, inbox = CASE WHEN m.options IS NULL THEN receiver ELSE box.conversation END
+    WHERE (m.inbox, m.taken, m.topic, m.place) = (receiver, true, on_topic, back.place);
+END $$;
+
 CREATE OR REPLACE FUNCTION runnerq.put_messages_back(receiver uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

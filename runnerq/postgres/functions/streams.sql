@@ -30,6 +30,8 @@ BEGIN
     END IF;
     IF tail.length + cardinality(sent) > longest THEN
         RETURN json_build_object('limit', longest);
+    ELSIF runnerq.straggles(w) THEN
+        RETURN '{}';
     END IF;
 
     INSERT INTO runnerq.stream_items

@@ -70,17 +70,28 @@ async def _take_the_next(journal: Journal, topic: str, timeout: float | None) ->
             f"name each receive, as in ctx.receive({topic!r}, step=f'reader-{{n}}')"
         )
     journal.receiving.add(key)
+    run = journal.run
+    name, is_new = f"{key}:{journal.number(key)}", False
     try:
-        return await waits.wait(
-            journal, f"{key}:{journal.number(key)}", "receive", timeout, topic=topic
-        )
+        is_new = await journal.replayed(name, "receive") is None
+        return await waits.wait(journal, name, "receive", timeout, topic=topic)
     except asyncio.CancelledError:
-        # As by asyncio.timeout. It may have taken its message, which the next receive must get.
+        # As by asyncio.timeout. The next receive takes its place.
         if not (strand and strand.is_stopped()):
             journal.number(key, -1)
+            if is_new and not (journal.leaving or run.signal.aborted or run.handler_ended):
+                await _put_back(journal, name, topic)
         raise
     finally:
         journal.receiving.remove(key)
+
+
+async def _put_back(journal: Journal, name: str, topic: str) -> None:
+    """It may have just taken a message, which would be lost if no receive came after it."""
+    if journal.tries:
+        await asyncio.wait(journal.tries)
+    await journal.act("put_back", name, {"topic": topic})
+    journal.history.steps.pop(name, None)
 
 
 async def send(journal: Journal, name: str, target: UUID, message: Message) -> None:
