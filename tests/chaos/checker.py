@@ -151,7 +151,7 @@ def messages_come_once(evidence):
     producer, heard = evidence.producer, defaultdict(list)
     for event in producer.feed:
         if event.seq == 1 and (result := evidence.result(event.activity_id)):
-            heard[producer.rows[event.activity_id].idempotency_key] += result.heard
+            heard[event.idempotency_key] += result.heard
     for key in producer.conversations:
         if heard[key] != list(range(workflows.MESSAGES)):
             yield f"{key} heard {heard[key]}"

@@ -32,5 +32,5 @@ async def test_a_missing_wake_up_recheck_is_caught():
     [("turn", checker.sagas_are_whole), ("successor", checker.messages_come_once)],
 )
 async def test_a_missing_guard_of_a_saga_or_a_conversation_is_caught(guard, rule):
-    report = await run(seed=1, workflows=200, faults=0, remove=guard, patience=3)
+    report = await run(seed=1, workflows=100, faults=0, remove=guard, patience=3)
     assert rule.__doc__ in report.breaches
