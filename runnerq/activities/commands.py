@@ -42,10 +42,11 @@ class Commands:
         self._storage = storage
         self._bus = bus
 
-    async def signal(self, id: UUID, name: str, value: Any) -> bool:
+    async def signal(self, id: UUID, name: str, value: Any, connection: Any = None) -> bool:
         name = checks.name("a signal's name", name)
         payload = codec_of(value).encode(value, f"signal {name!r}", self._storage.max_payload_bytes)
-        reply = await self.perform("signal", Command("signal", id, UNFINISHED, name, payload))
+        command = Command("signal", id, UNFINISHED, name, payload)
+        reply = await self.perform("signal", command, connection)
         if reply.barred:
             logger.warning(
                 "activity %s has already taken its signal %r, so this one was dropped: "
@@ -55,13 +56,16 @@ class Commands:
             )
         return not reply.barred
 
-    async def cancel(self, id: UUID, cascade: bool) -> None:
+    async def cancel(self, id: UUID, cascade: bool, connection: Any = None) -> None:
         await self.perform(
-            "cancel", Command("cancel_tree" if cascade else "cancel", id, UNFINISHED)
+            "cancel", Command("cancel_tree" if cascade else "cancel", id, UNFINISHED), connection
         )
 
-    async def send(self, id: UUID, message: Message) -> None:
-        self._delivered(await _deliver(lambda write: self._storage.send(write, id, message)))
+    async def send(self, id: UUID, message: Message, connection: Any = None) -> None:
+        if connection is not None:
+            self._delivered(await self._storage.send_within(connection, id, message))
+        else:
+            self._delivered(await _deliver(lambda write: self._storage.send(write, id, message)))
 
     async def submit_and_send(self, new: NewActivity, message: Message, connection: Any) -> UUID:
         storage = self._storage
@@ -71,8 +75,11 @@ class Commands:
             await _deliver(lambda write: storage.submit_and_send(write, new, message))
         )
 
-    async def perform(self, verb: str, command: Command) -> Commanded:
-        reply = await _deliver(lambda write: self._storage.command(write, command))
+    async def perform(self, verb: str, command: Command, connection: Any = None) -> Commanded:
+        if connection is not None:
+            reply = await self._storage.command_within(connection, command)
+        else:
+            reply = await _deliver(lambda write: self._storage.command(write, command))
         self._bus.publish_all(reply.events)
         if reply.done:
             return reply

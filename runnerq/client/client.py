@@ -73,8 +73,9 @@ class Client(Publisher):
         `send=(topic, message)` queues a message for it in the same write, and a third item is that
         message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
 
-        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
-        session or connection, it is stored in that transaction, and exists only if that commits.
+        With `connection`, it is stored in that transaction, and exists only if that commits.
+        `Client` takes the async connections and sessions of asyncpg, psycopg and SQLAlchemy, and
+        `SyncClient` the blocking ones of psycopg, psycopg2, SQLAlchemy and Django.
         """
         with prepared(self.storage, self._observers, activity, [input], options) as (new,):
             if send is not None:
@@ -122,22 +123,30 @@ class Client(Publisher):
         return None if id is None else self.handle(activity, id)
 
     async def send(
-        self, id: UUID | str, topic: str, message: Any = None, *, idempotency_key: str | None = None
+        self,
+        id: UUID | str,
+        topic: str,
+        message: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        connection: Any = None,
     ) -> None:
         """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
         encoded = messages.message(topic, message, idempotency_key, self.storage.max_payload_bytes)
-        await self._commands.send(checks.activity_id(id), encoded)
+        await self._commands.send(checks.activity_id(id), encoded, connection)
 
-    async def signal(self, id: UUID | str, name: str, value: Any = None) -> bool:
+    async def signal(
+        self, id: UUID | str, name: str, value: Any = None, *, connection: Any = None
+    ) -> bool:
         """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept.
 
         Returns False, and stores nothing, if the handler has already taken one of that name.
         """
-        return await self._commands.signal(checks.activity_id(id), name, value)
+        return await self._commands.signal(checks.activity_id(id), name, value, connection)
 
-    async def cancel(self, id: UUID | str, cascade: bool = True) -> None:
+    async def cancel(self, id: UUID | str, cascade: bool = True, *, connection: Any = None) -> None:
         """Cancel an unfinished activity, and with `cascade` its unfinished descendants."""
-        await self._commands.cancel(checks.activity_id(id), cascade)
+        await self._commands.cancel(checks.activity_id(id), cascade, connection)
 
     async def retry(self, id: UUID | str, *, fresh: bool = False) -> None:
         """Give a failed, dead-lettered or cancelled activity a new budget of attempts.

@@ -12,7 +12,7 @@ from runnerq.postgres.arguments import (
     time_to_store,
 )
 from runnerq.postgres.calls import Reply, Role, to_submitted
-from runnerq.postgres.transactions import submit_in_transaction
+from runnerq.postgres.transactions import write_within
 from runnerq.storage.messages import (
     Command,
     Commanded,
@@ -21,11 +21,15 @@ from runnerq.storage.messages import (
     NewActivity,
     Sent,
     Submitted,
+    Topic,
     Undelivered,
     Write,
 )
 
 _OF_TREES = ("cancel", "cancel_tree", "retry", "retry_fresh")
+# A write in the caller's transaction returns no events, so its hints name nobody.
+_WOKEN: dict[Topic, None] = {"work": None}
+_CANCELLED: dict[Topic, None] = {"work": None, "finished": None, "cancel": None}
 
 
 class ForClients(Role):
@@ -46,8 +50,12 @@ class ForClients(Role):
         return to_submitted(activities, reply)
 
     async def submit_within(self, connection: Any, activities: Sequence[NewActivity]) -> Submitted:
-        reply = await submit_in_transaction(
-            connection, self._calls.queue, self._calls.hints, activities
+        reply = await write_within(
+            connection,
+            self._calls,
+            {"work": {activity.type for activity in activities}},
+            "submit_within",
+            *activity_columns(activities),
         )
         return to_submitted(activities, reply)
 
@@ -64,8 +72,13 @@ class ForClients(Role):
     async def submit_and_send_within(
         self, connection: Any, activity: NewActivity, message: Message
     ) -> Sent:
-        reply = await submit_in_transaction(
-            connection, self._calls.queue, self._calls.hints, [activity], message
+        reply = await write_within(
+            connection,
+            self._calls,
+            {"work": [activity.type]},
+            "submit_and_send_within",
+            *activity_columns([activity]),
+            *message,
         )
         return _sent(to_submitted([activity], reply).ids[0], reply)
 
@@ -75,6 +88,10 @@ class ForClients(Role):
             id, await self._calls.write("send", write, id, *message, extra_time=extra_time)
         )
 
+    async def send_within(self, connection: Any, id: UUID, message: Message) -> Sent:
+        reply = await write_within(connection, self._calls, _WOKEN, "send_within", id, *message)
+        return _sent(id, reply)
+
     async def key_owner(self, type: str, key: str) -> UUID | None:
         owner: UUID | None = (await self._calls.fetch("key_owner", type, key))[0][0]
         return owner
@@ -83,23 +100,16 @@ class ForClients(Role):
         reply = await self._calls.write(
             "command",
             write,
-            command.name,
-            command.id,
-            list(command.allowed),
-            command.argument,
-            command.payload,
-            command.delay,
-            command.run_at,
+            *_command_arguments(command),
             extra_time=SECONDS_FOR_A_TREE if command.name in _OF_TREES else 0,
         )
-        answer = reply.answer
-        status, by = answer.get("status"), answer.get("by")
-        return Commanded(
-            answer["done"],
-            status and Status(status),
-            reply.events,
-            answer.get("barred"),
-            by and UUID(by),
+        return _commanded(reply)
+
+    async def command_within(self, connection: Any, command: Command) -> Commanded:
+        hints = _CANCELLED if command.name.startswith("cancel") else _WOKEN
+        arguments = _command_arguments(command)
+        return _commanded(
+            await write_within(connection, self._calls, hints, "command_within", *arguments)
         )
 
     async def delete_tree(self, write: Write, root_id: UUID) -> KeptBecause | None:
@@ -120,6 +130,30 @@ class ForClients(Role):
     async def set_paused(self, type: str | None, paused: bool) -> None:
         await self._calls.fetch("configure_limit", type or "", False, paused, None, None, None)
         self._calls.hints.send("work", [type] if type else None)
+
+
+def _command_arguments(command: Command) -> tuple[object, ...]:
+    return (
+        command.name,
+        command.id,
+        list(command.allowed),
+        command.argument,
+        command.payload,
+        command.delay,
+        command.run_at,
+    )
+
+
+def _commanded(reply: Reply) -> Commanded:
+    answer = reply.answer
+    status, by = answer.get("status"), answer.get("by")
+    return Commanded(
+        answer["done"],
+        status and Status(status),
+        reply.events,
+        answer.get("barred"),
+        by and UUID(by),
+    )
 
 
 def _sent(id: UUID, reply: Reply) -> Sent:

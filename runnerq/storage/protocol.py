@@ -91,11 +91,17 @@ class ClientStorage(QueueStorage, Protocol):
     async def send(self, write: Write, id: UUID, message: Message) -> Sent:
         """Queue a message, unless one with its key has been."""
 
+    async def send_within(self, connection: Any, id: UUID, message: Message) -> Sent:
+        """The same, inside the caller's open transaction. It returns no events."""
+
     async def key_owner(self, type: str, key: str) -> UUID | None:
         """The activity that has an idempotency key."""
 
     async def command(self, write: Write, command: Command) -> Commanded:
         """Carry out a command, and wake whoever waited for it."""
+
+    async def command_within(self, connection: Any, command: Command) -> Commanded:
+        """The same, inside the caller's open transaction. It returns no events."""
 
     async def delete_tree(self, write: Write, root_id: UUID) -> KeptBecause | None:
         """Delete a finished tree, or say why not."""

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from runnerq.client.client import Client
+from runnerq.runtime.errands import Errands
 from runnerq.sync.loop_thread import Value, closed_error, this_process
 from runnerq.sync.session import Connect, Session
 
@@ -21,10 +22,16 @@ class Bridge:
         self._attached: dict[Attach, dict[tuple[int, int], Detach | None]] = {}
         self._closed = False
 
-    def call(self, work: Callable[[Client], Awaitable[Value]], *, writes: bool = True) -> Value:
+    def call(
+        self,
+        work: Callable[[Client], Awaitable[Value]],
+        *,
+        writes: bool = True,
+        errands: Errands | None = None,
+    ) -> Value:
         if self._closed:
             raise closed_error()
-        return self.session().call(work, writes)
+        return self.session().call(work, writes, errands)
 
     def attach(self, attach: Attach) -> Detach:
         """Apply `attach` to this process's client, and to that of each child forked later."""

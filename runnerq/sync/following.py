@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapp
 from typing import Any, Protocol, TypeVar
 
 from runnerq.client.client import Client
-from runnerq.errors import ConfigurationError
+from runnerq.runtime.errands import Errands, Lent
 from runnerq.sync.bridge import Bridge
 
 
@@ -67,11 +67,10 @@ def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[.
 
     @functools.wraps(method)
     def call(self: Follower, /, *args: Any, **kwargs: Any) -> object:
+        errands = None
         if joins_transactions and kwargs.get("connection") is not None:
-            raise ConfigurationError(
-                "a SyncClient cannot join a transaction: submit after the commit, as with Django's "
-                "transaction.on_commit, or use the async Client with connection="
-            )
+            errands = Errands()
+            kwargs["connection"] = Lent(kwargs["connection"], errands)
         if iterables:
             bound = signature.bind(self, *args, **kwargs)
             for each in iterables & bound.arguments.keys():
@@ -82,7 +81,7 @@ def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[.
             result = getattr(self._leader(client), name)(*args, **kwargs)
             return await result if inspect.iscoroutine(result) else result
 
-        return blocking_form(self._bridge.call(work, writes=writes), self._bridge)
+        return blocking_form(self._bridge.call(work, writes=writes, errands=errands), self._bridge)
 
     return call
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from runnerq.errors import ConfigurationError, StorageError, StorageUnavailableError
+from runnerq.runtime.errands import Errands
 from runnerq.runtime.warning import note_caller
 
 Value = TypeVar("Value")
@@ -40,7 +41,9 @@ class LoopThread:
         self._stopping = False
         self._thread = threading.Thread(target=self._serve, name="runnerq-client", daemon=True)
 
-    def call(self, work: Callable[[], Coroutine[Any, Any, Value]]) -> Value:
+    def call(
+        self, work: Callable[[], Coroutine[Any, Any, Value]], errands: Errands | None = None
+    ) -> Value:
         self._check_other_thread()
         note_caller()
         with self._admission:
@@ -48,7 +51,7 @@ class LoopThread:
                 raise closed_error()
             future = asyncio.run_coroutine_threadsafe(work(), self._loop or self._start())
         try:
-            return future.result()
+            return errands.wait_for(future) if errands else future.result()
         except concurrent.futures.CancelledError:
             raise StorageUnavailableError(
                 "the client was closed during this call; a write may have committed"

@@ -17,7 +17,7 @@ from runnerq.rules.options import ActivityOptions
 from runnerq.sync.handles import SyncHandle
 
 class ClientMethods:
-    def cancel(self, id: UUID | str, cascade: bool = True) -> None:
+    def cancel(self, id: UUID | str, cascade: bool = True, *, connection: Any = None) -> None:
         """Cancel an unfinished activity, and with `cascade` its unfinished descendants."""
     def clear_limit(self, activity: Activity[Any, Any] | str) -> None:
         """Remove a type's limits. A pause stays."""
@@ -47,7 +47,13 @@ class ClientMethods:
     def run_now(self, id: UUID | str) -> None:
         """Make a scheduled activity due at once. One that is due keeps its place in line."""
     def send(
-        self, id: UUID | str, topic: str, message: Any = None, *, idempotency_key: str | None = None
+        self,
+        id: UUID | str,
+        topic: str,
+        message: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        connection: Any = None,
     ) -> None:
         """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
     def set_limit(
@@ -62,7 +68,9 @@ class ClientMethods:
         """
     def set_priority(self, id: UUID | str, priority: Priority) -> None:
         """Change the priority of an unfinished activity, from its next claim on."""
-    def signal(self, id: UUID | str, name: str, value: Any = None) -> bool:
+    def signal(
+        self, id: UUID | str, name: str, value: Any = None, *, connection: Any = None
+    ) -> bool:
         """Send a value to `ctx.wait_for_signal(name)`. One that is sent early is kept.
 
         Returns False, and stores nothing, if the handler has already taken one of that name.
@@ -74,6 +82,7 @@ class ClientMethods:
         input: In,
         *,
         send: Send | None = None,
+        connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
@@ -81,8 +90,9 @@ class ClientMethods:
         `send=(topic, message)` queues a message for it in the same write, and a third item is that
         message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
 
-        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
-        session or connection, it is stored in that transaction, and exists only if that commits.
+        With `connection`, it is stored in that transaction, and exists only if that commits.
+        `Client` takes the async connections and sessions of asyncpg, psycopg and SQLAlchemy, and
+        `SyncClient` the blocking ones of psycopg, psycopg2, SQLAlchemy and Django.
         """
     @overload
     def submit(
@@ -90,6 +100,7 @@ class ClientMethods:
         activity: Activity[None, Out],
         *,
         send: Send | None = None,
+        connection: Any = None,
         **options: Unpack[ActivityOptions],
     ) -> SyncHandle[Out]:
         """Store an activity, and return once it is committed.
@@ -97,11 +108,17 @@ class ClientMethods:
         `send=(topic, message)` queues a message for it in the same write, and a third item is that
         message's key. With `on_duplicate="return_unfinished"`, that finds or starts a conversation.
 
-        With `connection` (on the async `Client` only), an asyncpg connection or an SQLAlchemy async
-        session or connection, it is stored in that transaction, and exists only if that commits.
+        With `connection`, it is stored in that transaction, and exists only if that commits.
+        `Client` takes the async connections and sessions of asyncpg, psycopg and SQLAlchemy, and
+        `SyncClient` the blocking ones of psycopg, psycopg2, SQLAlchemy and Django.
         """
     def submit_many(
-        self, activity: Activity[In, Out], inputs: Iterable[In], **options: Unpack[ActivityOptions]
+        self,
+        activity: Activity[In, Out],
+        inputs: Iterable[In],
+        *,
+        connection: Any = None,
+        **options: Unpack[ActivityOptions],
     ) -> list[SyncHandle[Out]]:
         """Store one activity for each input, all or none. The handles are in the inputs' order."""
 

@@ -8,6 +8,7 @@ from typing import Any
 from runnerq.activities.handles import current_run
 from runnerq.client.client import CLOSE_PATIENCE, Client
 from runnerq.errors import ConfigurationError
+from runnerq.runtime.errands import Errands
 from runnerq.sync.loop_thread import LoopThread, Value
 from runnerq.sync.streams import Stream
 
@@ -26,7 +27,12 @@ class Session:
         self._writing: set[asyncio.Task[Any]] = set()
         self._streams: set[Stream[Any]] = set()
 
-    def call(self, work: Callable[[Client], Awaitable[Value]], writes: bool) -> Value:
+    def call(
+        self,
+        work: Callable[[Client], Awaitable[Value]],
+        writes: bool,
+        errands: Errands | None = None,
+    ) -> Value:
         async def run() -> Value:
             # A threaded handler's context names its run, which belongs to another loop.
             current_run.set(None)
@@ -35,7 +41,7 @@ class Session:
                 task.add_done_callback(self._writing.discard)
             return await work(self._client or await self._connected())
 
-        return self.thread.call(run)
+        return self.thread.call(run, errands)
 
     def iterate(
         self, items: AsyncGenerator[Any, None], convert: Callable[[Any], Value]

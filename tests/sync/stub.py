@@ -47,20 +47,12 @@ def declarations(owner, name):
     for each in overloads or [method]:
         yield ast.FunctionDef(
             name=name,
-            args=without_connection(each.args),
+            args=each.args,
             body=method.body[:1] if ast.get_docstring(method) else [ast.Expr(ast.Constant(...))],
             decorator_list=[ast.Name("overload")] if overloads else [],
             returns=BlockingResult().visit(each.returns),
             lineno=0,
         )
-
-
-def without_connection(arguments):
-    names = [each.arg for each in arguments.kwonlyargs]
-    if "connection" in names:
-        position = names.index("connection")
-        del arguments.kwonlyargs[position], arguments.kw_defaults[position]
-    return arguments
 
 
 class BlockingResult(ast.NodeTransformer):

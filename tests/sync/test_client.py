@@ -134,11 +134,11 @@ def test_a_listener_can_unsubscribe_itself(sync):
 
 
 def test_mistakes_are_explained(sync, dsn, empty_dsn):
-    with pytest.raises(ConfigurationError, match="on_commit"):
+    with pytest.raises(ConfigurationError, match="must be a psycopg"):
         sync.submit(double, 1, connection=object())
     with pytest.raises(ConfigurationError, match="wait for itself"):
         sync.submit(double, 1, idempotency_key=lambda _: sync.pause())
-    with pytest.raises(ConfigurationError, match="on_commit"):
+    with pytest.raises(ConfigurationError, match="must be a psycopg"):
         sync.submit_many(double, [1], connection=object())
     with pytest.raises(ConfigurationError, match="not a str"):
         sync.submit_many(double, "12")

@@ -108,7 +108,8 @@ def test_the_stub_is_up_to_date():
 def test_the_stub_gives_new_methods_their_blocking_types():
     written = " ".join(stub({"ShelfMethods": (Shelf, SyncShelf)}).split())
     assert (
-        'def find(self, key: int | None) -> SyncHandle[Any] | None: """Look for it."""' in written
+        "def find(self, key: int | None, *, connection: Any = None) -> SyncHandle[Any] | None: "
+        '"""Look for it."""' in written
     )
     assert 'then: str = "end") -> Generator[SyncHandle[Any]]: ...' in written
     assert "from collections.abc import Generator, Iterable" in written
@@ -117,8 +118,6 @@ def test_the_stub_gives_new_methods_their_blocking_types():
 def test_a_new_method_gives_a_sync_handle_or_none(shelf):
     assert isinstance(shelf.find(1), SyncHandle)
     assert shelf.find(None) is None
-    with pytest.raises(ConfigurationError, match="cannot join a transaction"):
-        shelf.find(1, connection=object())
 
 
 def test_only_arguments_declared_iterable_are_listed(shelf):

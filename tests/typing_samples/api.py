@@ -113,7 +113,7 @@ def script(client: SyncClient) -> None:
     client.submit(checkout, 1)  # type: ignore[misc]
     client.submit(checkout)  # type: ignore[arg-type]
     client.submit(tick, priority="urgent")  # type: ignore[call-overload]
-    client.submit(tick, connection=object())  # type: ignore[call-overload]
+    client.submit(tick, connection=object())
     client.set_priority(handle.id, "urgent")  # type: ignore[arg-type]
     client.nonesuch()  # type: ignore[attr-defined]
 

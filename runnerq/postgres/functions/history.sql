@@ -52,6 +52,9 @@ END $$;
 CREATE OR REPLACE FUNCTION runnerq.begin_write(w runnerq.write, patience text DEFAULT '1500ms') RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF w.id IS NULL OR w.repeated IS NULL THEN
+        RETURN;  -- it is in the caller's transaction, whose settings stay, and is never repeated
+    END IF;
     PERFORM set_config('lock_timeout', patience, true), pg_advisory_xact_lock(w.id);
     IF w.repeated THEN
         INSERT INTO runnerq.repeats AS r VALUES (w.id, runnerq.now(), 1, w.queue)
@@ -81,6 +84,7 @@ LANGUAGE sql STABLE AS $$
            e.due_at, e.claim_lag, e.duration, e.detail, run.*
     FROM (SELECT * FROM runnerq.events
           WHERE tx = ANY (ARRAY[original, pg_current_xact_id_if_assigned()]) AND write_id = w.id
+            AND w.id IS NOT NULL  -- or each write in a long transaction would read all before it
           ORDER BY pos) e
     LEFT JOIN LATERAL (
         SELECT a.depth, a.max_attempts, a.timeout, a.retry_delay, a.max_retry_delay, a.metadata,

@@ -1,19 +1,26 @@
+-- For the caller's connection. All travels as text, because it may have codecs of its own. $2 and $3
+-- are the hints' channel and payloads: PostgreSQL holds them until the commit, or drops them.
+
 -- name: submit_within
--- JSON travels as text both ways, because the caller's connection may have a codec of its own for
--- it. PostgreSQL holds the hint back until the commit, and drops it at a rollback.
-SELECT (SELECT detail::text FROM runnerq.submit(
-            ROW($1, NULL, NULL, false), $2, $3, $4::text[]::json[], $5::text[]::json[],
-            $6, $7, $8, false)) AS answer,
-       (SELECT count(pg_notify($9, payload)) FROM unnest($10::text[]) payload) AS hints;
+SELECT runnerq.hinted($2, $3::text::text[], (
+    SELECT detail FROM runnerq.submit(
+        ROW($1::text, NULL, NULL, false), $4::text::uuid[], $5::text::text[], $6::text::json[],
+        $7::text::json[], $8::text::text[], $9::text::float8[], $10::text::timestamptz[], false)));
 
 -- name: submit_and_send_within
-WITH sent AS (
-    SELECT detail FROM runnerq.submit_and_send(
-        ROW($1, NULL, NULL, false), $2, $3, $4::text[]::json[], $5::text[]::json[], $6, $7, $8,
-        $11, $12::text::json, $13)
-    WHERE name IS NULL
-)
-SELECT detail::text AS answer, (
-    SELECT count(pg_notify($9, payload))
-    FROM unnest($10::text[] || json_build_array('', 'nudge', detail -> 'owners')::text) payload)
-FROM sent;
+SELECT runnerq.hinted($2, $3::text::text[], detail) FROM runnerq.submit_and_send(
+    ROW($1::text, NULL, NULL, false), $4::text::uuid[], $5::text::text[], $6::text::json[],
+    $7::text::json[], $8::text::text[], $9::text::float8[], $10::text::timestamptz[],
+    $11, $12::text::json, $13)
+WHERE name IS NULL;
+
+-- name: send_within
+SELECT runnerq.hinted($2, $3::text::text[], detail) FROM runnerq.send(
+    ROW($1::text, NULL, NULL, false), $4::text::uuid, $5, $6::text::json, $7)
+WHERE name IS NULL;
+
+-- name: command_within
+SELECT runnerq.hinted($2, $3::text::text[], detail) FROM runnerq.command(
+    ROW($1::text, NULL, NULL, false), $4, $5::text::uuid, $6::text::text[], $7, $8::text::json,
+    $9::text::float8, $10::text::timestamptz)
+WHERE name IS NULL;

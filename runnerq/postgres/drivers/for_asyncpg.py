@@ -1,0 +1,38 @@
+"""asyncpg."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import asyncpg
+
+from runnerq.errors import StorageError
+from runnerq.postgres.drivers.base import AsyncDriver
+from runnerq.postgres.drivers.text import literal
+from runnerq.postgres.link.statements import SQL
+
+
+class Asyncpg(AsyncDriver):
+    """A connection, or a pool's proxy for one."""
+
+    async def fetch(self, statement: str, *arguments: object) -> Sequence[Any]:
+        try:
+            return await self._fetch(SQL[statement], *map(literal, arguments))
+        except asyncpg.DataError as error:
+            if getattr(error, "severity", None):
+                raise
+            # Not the server's: asyncpg could not encode a value, which its message quotes.
+            raise StorageError("PostgreSQL cannot take one of a statement's values") from None
+
+    async def autocommits(self) -> bool:
+        return not self._connection.is_in_transaction()
+
+    async def _fetch(self, text: str, *values: str | None) -> Sequence[Any]:
+        return list(await self._connection.fetch(text, *values, record_class=asyncpg.Record))
+
+
+class UncachedAsyncpg(Asyncpg):
+    """SQLAlchemy never uses asyncpg's cache, so one set up for PgBouncer may have left it on."""
+
+    async def _fetch(self, text: str, *values: str | None) -> Sequence[Any]:
+        unnamed = await self._connection.prepare(text, name="", record_class=asyncpg.Record)
+        return list(await unnamed.fetch(*values))
