@@ -1,21 +1,33 @@
 """Where a task or a thread is now. Frames come outermost first."""
 
 import asyncio
+import gc
 import sys
 import threading
 import traceback
-from types import FrameType
+from collections.abc import Iterator
+from itertools import pairwise
+from types import AsyncGeneratorType, FrameType, FunctionType, MethodType
 from typing import Any
+
+# These show what they stand for only to the garbage collector.
+_WRAPPERS = (
+    "async_generator_asend",
+    "async_generator_athrow",
+    "anext_awaitable",
+    "coroutine_wrapper",
+)
 
 
 def of_task(task: asyncio.Task[Any]) -> list[FrameType]:
     """The whole chain of awaits, of which `Task.get_stack` gives only the first."""
-    frames = []
-    awaiting: Any = task.get_coro()
-    while frame := getattr(awaiting, "cr_frame", None) or getattr(awaiting, "gi_frame", None):
-        frames.append(frame)
-        awaiting = getattr(awaiting, "cr_await", None) or getattr(awaiting, "gi_yieldfrom", None)
-    return frames
+    return [_part(each, "frame") for each in _chain(task)]
+
+
+def entered_by(task: asyncio.Task[Any]) -> Iterator[object]:
+    """The managers of the `async with` blocks that a task is in or at, and their attributes."""
+    for each in _chain(task):
+        yield from _entered(each)
 
 
 def of_thread(name: str) -> list[FrameType]:
@@ -25,3 +37,31 @@ def of_thread(name: str) -> list[FrameType]:
         if thread.name == name and (top := innermost.get(thread.ident or 0)):
             return [frame for frame, _line in traceback.walk_stack(top)][::-1]
     return []
+
+
+def _chain(task: asyncio.Task[Any]) -> Iterator[object]:
+    awaiting: object = task.get_coro()
+    while True:
+        while type(awaiting).__name__ in _WRAPPERS:
+            awaiting = next(iter(gc.get_referents(awaiting)), None)
+        if not _part(awaiting, "frame"):
+            return
+        yield awaiting
+        awaiting = _part(awaiting, "await") or _part(awaiting, "yieldfrom")
+
+
+def _part(suspended: object, name: str) -> Any:
+    """Of a coroutine, a generator or an async generator."""
+    parts = (getattr(suspended, f"{kind}_{name}", None) for kind in ("cr", "gi", "ag"))
+    return next((part for part in parts if part is not None), None)
+
+
+def _entered(suspended: object) -> Iterator[object]:
+    """A block keeps its `__aexit__` on the stack: bound, or from Python 3.14 before its owner."""
+    for each, following in pairwise([*gc.get_referents(suspended), None]):
+        if isinstance(each, MethodType | FunctionType) and each.__name__ == "__aexit__":
+            yield (manager := getattr(each, "__self__", following))
+            for attribute in getattr(manager, "__dict__", {}).values():
+                yield attribute
+                if isinstance(attribute, AsyncGeneratorType):
+                    yield from _entered(attribute)

@@ -40,6 +40,7 @@ ActName: TypeAlias = Literal[
     "reject_signal",
     "reject_message",
     "put_back",
+    "decide_race",
 ]
 # The claims that no longer hold, by their position in the request.
 Refusals: TypeAlias = Mapping[int, AbortReason]

@@ -58,6 +58,8 @@ DECLARE
 BEGIN
     IF act = 'emit' THEN
         RETURN runnerq.emit(w, a, step, request, payload);
+    ELSIF act = 'decide_race' THEN
+        RETURN runnerq.decide_race(w, a, step, request, payload);
     ELSIF act = 'retry_step' THEN
         PERFORM runnerq.retry_step(w, a, step, request, payload);
         RETURN '{}';

@@ -5,6 +5,8 @@ only what each is awaiting can be seen, and that only through asyncio's insides.
 """
 
 import asyncio
+import functools
+import inspect
 import math
 from collections.abc import Collection, Mapping
 from types import FrameType
@@ -13,9 +15,9 @@ from typing import Any, NamedTuple
 from runnerq.runtime import stacks
 from runnerq.worker.workflow.census import AnyTask
 
-# For a task that has ctx and that nobody has to wait for: it may be a branch, or only a ticker.
+# For a task that the run may or may not need: it may be a branch, or only a ticker.
 LONG_PATIENCE = 150.0
-# For the rest of those, and for one at a lock, queue or event, which a wait may be holding up.
+# For one that nobody awaits, and one at a lock, queue or event that a wait may be holding up.
 SHORT_PATIENCE = 10.0
 
 
@@ -34,6 +36,12 @@ def patience(handler: AnyTask | None, tasks: Collection[AnyTask], known: Known) 
     # Last in, first out: all that the run needs is met as such, before it is met as a mere task.
     ahead: list[tuple[Any, bool]] = [(task, False) for task in tasks]
     ahead += [(task, True) for task in (*known.owned, *filter(None, [handler]))]
+    everyone = [task for task, _ in ahead]
+
+    @functools.cache
+    def held() -> set[int]:
+        return set().union(*map(_held_by, everyone))
+
     while ahead and longest < math.inf:
         each, needed = ahead.pop()
         if each in seen or each.done():
@@ -49,12 +57,17 @@ def patience(handler: AnyTask | None, tasks: Collection[AnyTask], known: Known) 
                 ahead += [(member, True) for member in members]
             else:
                 ahead[:0] = [(member, False) for member in members]
-        elif each not in known.owned and _awaits_a_sibling(each, frames, handler):
+        elif (lock := _lock_awaited(frames)) is not None and id(lock) in held():
             longest = max(longest, SHORT_PATIENCE)
-        elif needed:
+        elif each in known.owned:
+            longest = math.inf
+        elif _awaits_a_sibling(each, frames, handler):
+            longest = max(longest, SHORT_PATIENCE)
+        elif needed and lock is None:
             longest = math.inf
         else:
-            longest = max(longest, LONG_PATIENCE if any(map(_has_ctx, frames)) else SHORT_PATIENCE)
+            may_be_needed = needed or _is_one_of_several(each) or any(map(_has_ctx, frames))
+            longest = max(longest, LONG_PATIENCE if may_be_needed else SHORT_PATIENCE)
     return longest
 
 
@@ -75,9 +88,11 @@ def _members(each: object, frames: list[FrameType]) -> Collection[object] | None
     """What it joins, if it is in a gather, a task group, `asyncio.wait` or the like."""
     if hasattr(each, "_children"):
         return list(each._children)
+    if inner := _shielded(each):
+        return [inner]
     if (awaited := _awaited(each)) is None or not frames:
         return None
-    if isinstance(awaited, asyncio.Task) or hasattr(awaited, "_children"):
+    if isinstance(awaited, asyncio.Task) or hasattr(awaited, "_children") or _shielded(awaited):
         return [awaited]
     if _package(frames[-1]) not in ("asyncio", "anyio"):
         return None
@@ -88,6 +103,38 @@ def _members(each: object, frames: list[FrameType]) -> Collection[object] | None
         return list(_local(frames, "fs") or [_local(frames, "fut")])
     in_as_completed = any(frame.f_code.co_name == "_wait_for_one" for frame in frames)
     return [] if in_as_completed else None
+
+
+def _shielded(future: object) -> Any:
+    """What is behind it, if it came from `asyncio.shield`."""
+    for callback in _callbacks(future, "_outer_done_callback"):
+        return inspect.getclosurevars(callback).nonlocals.get("inner")
+    return None
+
+
+def _is_one_of_several(future: object) -> bool:
+    """Whether `asyncio.wait` or `asyncio.as_completed` is watching it."""
+    return bool(_callbacks(future, "_on_completion", "_handle_completion"))
+
+
+def _callbacks(future: object, *names: str) -> list[Any]:
+    callbacks = getattr(future, "_callbacks", None) or ()
+    return [each for each, _ in callbacks if getattr(each, "__name__", None) in names]
+
+
+def _lock_awaited(frames: list[FrameType]) -> object:
+    """The lock or semaphore, of asyncio or anyio, at which a task is queued."""
+    for frame in reversed(frames):
+        if _package(frame) not in ("asyncio", "anyio"):
+            break
+        if frame.f_code.co_name.startswith("acquire"):
+            return frame.f_locals.get("self")
+    return None
+
+
+def _held_by(task: AnyTask) -> set[int]:
+    """The ids of what it holds by `async with`."""
+    return set(map(id, stacks.entered_by(task))) - {id(_lock_awaited(stacks.of_task(task)))}
 
 
 def _awaits_a_sibling(task: object, frames: list[FrameType], handler: AnyTask | None) -> bool:

@@ -1,20 +1,25 @@
 """`ctx.gather` and `ctx.race`. They own their tasks, so none outlives the call or goes unseen."""
 
 import asyncio
+import contextvars
+import functools
 import inspect
 import json
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from runnerq.data.failures import Failure
-from runnerq.data.records import StepKind
 from runnerq.errors import WorkflowError
 from runnerq.runtime.tasks import settle
 from runnerq.storage.messages import Step
-from runnerq.worker.workflow import waits
+from runnerq.worker.workflow import verdicts
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.strands import Strand, current_strand
+from runnerq.worker.workflow.verdicts import Verdict
+
+logger = logging.getLogger("runnerq")
 
 
 class _Group:
@@ -30,12 +35,20 @@ class _Group:
         self._journal = journal
         self._tasks: dict[asyncio.Task[None], Awaitable[Any]] = {}
         self._changed: asyncio.Future[None] | None = None
-        loop, parent = asyncio.get_running_loop(), journal.strand
-        users: dict[str, Strand] = {}
+        self._place = path, journal.strand, self if racing else None
+        self._context = contextvars.copy_context()
+        self._users: dict[str, Strand] = {}
+        self.start(awaitables)
+
+    def start(self, awaitables: dict[int, Awaitable[Any]]) -> None:
+        loop, journal = asyncio.get_running_loop(), self._journal
+        path, parent, race = self._place
         for index, awaitable in awaitables.items():
-            strand = Strand(journal.run, parent, f"{path}/{index}", users, self if racing else None)
+            strand = Strand(journal.run, parent, f"{path}/{index}", self._users, race)
             # Not through the loop's task factory: an eager one would run the branch in here.
-            task = strand.task = asyncio.Task(self._follow(index, awaitable), loop=loop)
+            task = strand.task = asyncio.Task(
+                self._follow(index, awaitable), loop=loop, context=self._context.copy()
+            )
             self.strands[index] = strand
             self._tasks[task] = awaitable
             journal.gate.own(task)
@@ -50,7 +63,8 @@ class _Group:
     async def close(self) -> None:
         """Cancel the branches that are left, and wait for them to unwind."""
         for strand in self.strands.values():
-            strand.cancel()
+            if not strand.ended:
+                strand.cancel()
         await self.until(lambda: False)
 
     async def _follow(self, index: int, awaitable: Awaitable[Any]) -> None:
@@ -60,10 +74,19 @@ class _Group:
             self.values[index] = await awaitable
         except BaseException as error:
             self.errors[index] = error
+            if strand.cancelled and isinstance(error, Exception):
+                run = self._journal.run
+                logger.warning(
+                    "%r %s: a cancelled branch raised %s as it cleaned up",
+                    run.claim.started.activity_type,
+                    run.id,
+                    type(error).__name__,
+                )
+        strand.ended = True
         self.ended.append(index)
-        if strand.race:  # at once, or a rival could begin a step in this very pass
+        if strand.race and len(self.ended) == 1:  # at once, or a rival could begin a step
             for rival in self.strands.values():
-                rival.stopped = True
+                rival.stopped |= rival is not strand
 
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         discard([self._tasks.pop(task)])  # it may have been cancelled before it began
@@ -93,7 +116,14 @@ async def gather(journal: Journal, awaitables: Sequence[Awaitable[Any]]) -> list
         await group.close()
     if culprit is None:
         return [group.values[index] for index in group.strands]
-    raise _failure(journal, name, "gather", culprit, group.errors[culprit])
+    error = group.errors[culprit]
+    if journal.leaving:
+        journal.check_open()
+    if isinstance(error, Exception) and earlier is None:
+        # If the handler catches it and goes on, a replay must fail here in the same way.
+        step = Step(name, "gather", json.dumps(culprit), Failure.from_exception(error))
+        journal.record_before_new_work(step)
+    raise error
 
 
 async def _until_one_fails(group: _Group, earlier: int | None) -> int | None:
@@ -119,31 +149,62 @@ async def race(
         _check("race", awaitables)
         if not awaitables:
             raise WorkflowError(f"race {name!r} needs a branch, or it would wait for ever")
+        if any(map(asyncio.isfuture, awaitables)):
+            raise WorkflowError(
+                f"race {name!r} takes the call itself, not a task or a future, whose waits it "
+                "could not put in order: leave out create_task, and use ctx.gather for asyncio's"
+            )
         step = await journal.replayed(name, "race")
+        earlier = Verdict.of(step) if step else None
         runners = dict(enumerate(awaitables))
-        if step:
-            runners = _only_the_winner(journal, step, runners)
+        benched = _bench_the_losers(journal, name, earlier, runners) if earlier else {}
     except BaseException:
         discard(awaitables)
         raise
     group = _Group(journal, name, runners, racing=True)
+    if earlier and earlier.raised:
+        # If its error has passed, the race is open again.
+        group.strands[earlier.winner].on_headway = functools.partial(group.start, benched)
     try:
         winner = await _winner(group)
+        if journal.is_replay and len(group.strands) > 1:
+            await settle()  # in which the losers come to the waits that earlier runs opened
     finally:
+        for strand in group.strands.values():
+            strand.on_headway = None
+        discard(each for index, each in benched.items() if index not in group.strands)
         await group.close()
-    losers = [strand for index, strand in group.strands.items() if index != winner]
-    numbered: Counter[str] = sum((each.numbered for each in losers), Counter())
-    verdict = {"index": winner, "numbered": numbered}
-    abandoned = [wait for strand in losers for wait in strand.open_waits.values()]
-    journal.free_names(wait.name for wait in abandoned if wait.kind == "signal")
+    group.strands[winner].stopped = False
+    await _conclude(journal, name, group, winner, earlier)
     if winner in group.errors:
-        raise _failure(journal, name, "race", verdict, group.errors[winner], bool(numbered))
-    if step is None:
-        journal.check_open()  # the winner may have swallowed a park
-        await journal.begin_new_work()
-        await journal.record(Step(name, "race", json.dumps(verdict)), None)
-        await waits.withdraw(journal, abandoned)
+        raise group.errors[winner]
     return winner, group.values[winner]
+
+
+async def _conclude(
+    journal: Journal, name: str, group: _Group, winner: int, earlier: Verdict | None
+) -> None:
+    losers = [strand for index, strand in group.strands.items() if index != winner]
+    journal.free_names(signal for strand in losers for signal in strand.signals)
+    numbered = Counter(earlier.numbered if earlier else ())
+    for strand in losers:
+        numbered.update(strand.numbered)
+    error = group.errors.get(winner)
+    verdict = Verdict(winner, numbered, error is not None)
+    lost = [wait for strand in losers for wait in strand.open_waits.values()]
+    if journal.leaving:  # the winner may have swallowed a park
+        journal.check_open()
+    if verdict == earlier or (earlier and not earlier.raised):
+        return
+    if error is None:
+        journal.check_open()
+        await journal.begin_new_work()
+        await verdicts.record(journal, name, verdict, lost, None)
+    elif isinstance(error, Exception):
+        # If the handler catches it and goes on, a replay must fail here in the same way.
+        journal.record_before_new_work(
+            functools.partial(verdicts.record, journal, name, verdict, lost, error)
+        )
 
 
 async def _winner(group: _Group) -> int:
@@ -161,40 +222,17 @@ async def _winner(group: _Group) -> int:
     return next(receivers, group.ended[0])
 
 
-def _only_the_winner(
-    journal: Journal, step: Step, runners: dict[int, Awaitable[Any]]
+def _bench_the_losers(
+    journal: Journal, name: str, verdict: Verdict, runners: dict[int, Awaitable[Any]]
 ) -> dict[int, Awaitable[Any]]:
-    verdict = json.loads(step.result or "{}")
-    if verdict["index"] not in runners:
+    if verdict.winner not in runners:
         raise WorkflowError(
-            f"race {step.name!r} was won by branch {verdict['index']}, and now has only "
+            f"race {name!r} was won by branch {verdict.winner}, and now has only "
             f"{len(runners)}: put the branch back, or give the changed race a new name"
         )
-    winner = {verdict["index"]: runners.pop(verdict["index"])}
-    discard(runners.values())
-    for key, count in verdict["numbered"].items():
+    for key, count in verdict.numbered.items():
         journal.number(key, count)
-    return winner
-
-
-def _failure(
-    journal: Journal,
-    name: str,
-    kind: StepKind,
-    verdict: object,
-    error: BaseException,
-    for_good: bool = False,
-) -> BaseException:
-    """If the handler catches it and goes on, a replay must fail here in the same way.
-
-    An operator's retry forgets that, unless it is `for_good`: later calls were numbered after it.
-    """
-    if journal.leaving:
-        journal.check_open()
-    if isinstance(error, Exception) and name not in journal.history.steps:
-        failure = None if for_good else Failure.from_exception(error)
-        journal.record_before_new_work(Step(name, kind, json.dumps(verdict), failure))
-    return error
+    return {index: runners.pop(index) for index in list(runners) if index != verdict.winner}
 
 
 def _check(call: str, awaitables: Sequence[object]) -> None:
@@ -212,6 +250,7 @@ def discard(awaitables: Iterable[object]) -> None:
         if isinstance(each, list | tuple):
             discard(each)
         elif asyncio.isfuture(each):
+            each.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
             each.cancel()
         elif inspect.iscoroutine(each) and inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
             for argument in inspect.getcoroutinelocals(each).values():

@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from runnerq.activities.handles import current_run
 from runnerq.data.records import StepKind
@@ -27,6 +27,9 @@ RESERVED = "$"
 # If a park was raised in a task that the handler does not await, the handler is cancelled after:
 UNWIND_PATIENCE = 5.0
 
+# A checkpoint, or a write of another kind.
+Owed: TypeAlias = Step | Callable[[], Awaitable[None]]
+
 
 class Journal:
     """Every durable call passes through it."""
@@ -40,7 +43,7 @@ class Journal:
         self.patches: Patches | None = None
         self.continuing = False
         self.next_input: str | None = None
-        self._owed: dict[Step, asyncio.Future[None] | None] = {}
+        self._owed: dict[Owed, asyncio.Future[None] | None] = {}
         self._used: set[str] = set()
         self._stepping: set[asyncio.Task[Any]] = set()
         self._handler_knows_of_park = False
@@ -197,15 +200,17 @@ class Journal:
             await strand.may_begin()
             self.check_open()
         while self._owed:
-            step, sent = next(iter(self._owed.items()))
-            sent = self._owed[step] = sent or self._send(step, None)
+            write, sent = next(iter(self._owed.items()))
+            sent = self._owed[write] = sent or asyncio.ensure_future(
+                self._send(write, None) if isinstance(write, Step) else write()
+            )
             await self.gate.seen_through(sent)
-            self._owed.pop(step, None)
+            self._owed.pop(write, None)
             self.check_open()
 
-    def record_before_new_work(self, step: Step) -> None:
+    def record_before_new_work(self, write: Owed) -> None:
         """For what only matters to a replay if the handler goes on to record something else."""
-        self._owed[step] = None
+        self._owed[write] = None
 
     async def replayed(self, name: str, kind: StepKind) -> Step | None:
         await self.load()
@@ -344,7 +349,7 @@ class _Performing:
     def __exit__(self, *_error: object) -> None:
         if self._outermost:
             self._stepping.remove(self._task)
-        if self._strand:
-            self._strand.count_steps(-1)
         self._gate.stir()
         self._gate.leave()
+        if self._strand:  # last, as it may raise the branch's cancel
+            self._strand.count_steps(-1)

@@ -210,7 +210,7 @@ class Gate:
             logger.warning(
                 "%r %s is parking beside a task of its own that is not in a durable wait. That "
                 "task goes no further until the wait is over: if it must, make both branches of "
-                "ctx.gather or ctx.race",
+                "ctx.gather or ctx.race, and hold no lock or semaphore across a wait",
                 self._run.claim.started.activity_type,
                 self._run.id,
             )

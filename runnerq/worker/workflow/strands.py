@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,12 +30,18 @@ class Strand:
         # Shared by the branches of one race. None in a gather.
         self.race = race
         self.task: asyncio.Task[None] | None = None
-        self.stopped = False
+        # Told to stop; then given its CancelledError; and at last over.
+        self.stopped = self.cancelled = self.ended = False
+        self._is_clean_up: bool = parent is not None and parent._cleans_up()
         # On a replay, new work here waits for `follows`, and `leads` is set by new work here.
         self.follows: asyncio.Event | None = None
         self.leads: asyncio.Event | None = None
+        # Called once this has got past the first call that it had no record of.
+        self.on_headway: Callable[[], None] | None = None
+        self._has_begun = False
         # What a race has to put right if this loses it.
         self.open_waits: dict[str, Wait] = {}
+        self.signals: set[str] = set()
         self.numbered: Counter[str] = Counter()
         # A message that is being taken, or has been, must not be lost with the race.
         self.taking: asyncio.Event | None = None
@@ -63,20 +69,49 @@ class Strand:
 
     async def may_begin(self) -> None:
         """Comes before each durable call that has no record."""
+        if self._cleans_up():
+            # A replay of a failure that is on record: the time for cleaning up has passed.
+            if any(each.follows and not each.follows.is_set() for each in self.lineage()):
+                raise asyncio.CancelledError
+            return
         for strand in self.lineage():
             if strand.leads:
                 strand.leads.set()
         for strand in self.lineage():
             if strand.follows:
                 await strand.follows.wait()
+        self.raise_if_stopped()
+        for strand in self.lineage():
+            if strand._has_begun and not strand._steps:
+                strand.make_headway()
+            strand._has_begun = True
+
+    def make_headway(self) -> None:
+        if tell := self.on_headway:
+            self.on_headway = None
+            tell()
+
+    def raise_if_stopped(self) -> None:
         if self.is_stopped():
+            if self.task is asyncio.current_task():
+                self.stopped = self.cancelled = True
             raise asyncio.CancelledError
 
     def count_steps(self, change: int) -> None:
+        """A cancel that waited for a step is raised by that step, and so inside its `try`."""
+        is_due = (
+            change < 0
+            and self.task is asyncio.current_task()
+            and not (self._cleans_up() or current_step.get())
+            and self.is_stopped()
+        )
+        self.cancelled |= is_due
         for strand in self.lineage():
             strand._steps += change
             if strand.stopped:
                 strand.cancel_between_steps()
+        if is_due:
+            raise asyncio.CancelledError
 
     def cancel_between_steps(self) -> None:
         """A step that has begun may have had its effect, so it goes on to its checkpoint."""
@@ -87,9 +122,12 @@ class Strand:
     def cancel(self) -> None:
         """Once only, so that its clean-up may await undisturbed."""
         self.stopped = True
-        if task := self.task:
-            self.task = None
-            task.cancel()
+        if self.task and not self.cancelled:
+            self.cancelled = True
+            self.task.cancel()
+
+    def _cleans_up(self) -> bool:
+        return (self.cancelled or (self._is_clean_up and not self.stopped)) and not self.ended
 
 
 @dataclass(slots=True, eq=False)

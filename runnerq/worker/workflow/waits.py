@@ -31,7 +31,10 @@ async def sleep(journal: Journal, name: str, seconds: float) -> None:
 
 async def signal(journal: Journal, name: str, codec: Codec, timeout: float | None) -> Any:
     journal.check_can_wait()
-    step = await wait(journal, journal.use_name(name), "signal", timeout)
+    name = journal.use_name(name)
+    for racer in strand.racers() if (strand := journal.strand) else ():
+        racer.signals.add(name)
+    step = await wait(journal, name, "signal", timeout)
     if step.result is None:
         raise SignalTimeoutError(f"signal {name!r} did not come before its timeout")
     try:
@@ -49,15 +52,6 @@ async def backoff(journal: Journal, name: str) -> None:
     await _wait_anew(journal, name, "backoff", 0, (), None)
 
 
-async def withdraw(journal: Journal, abandoned: Sequence[Wait]) -> None:
-    """Close waits that no run will come back to."""
-    if abandoned:
-        if journal.tries:  # one that is still on its way would open its wait again
-            await asyncio.wait(journal.tries)
-        await asyncio.gather(*(_send(journal, each._replace(mode="drop")) for each in abandoned))
-        journal.check_claim()
-
-
 async def wait(
     journal: Journal,
     name: str,
@@ -67,7 +61,7 @@ async def wait(
     *,
     topic: str | None = None,
 ) -> Step:
-    step = await journal.recorded(name, kind)
+    step = await journal.replayed(name, kind)
     return step or await _wait_anew(journal, name, kind, seconds, targets, topic)
 
 
@@ -90,7 +84,12 @@ async def _wait_anew(
         run.id, run.claim.token, name, kind, seconds, targets, "peek" if racers else "end", topic
     )
     for racer in racers:
-        racer.open_waits[name] = request
+        racer.open_waits[name] = request  # even if it goes no further: an earlier run may have
+    await journal.begin_new_work(name)
+    if strand:
+        strand.raise_if_stopped()
+    for racer in racers:
+        racer.make_headway()
     with journal.gate.waiting(), journal.recorder.nudges(run.id) as bell:
         return await _until_over(journal, request, bell)
 
@@ -104,7 +103,7 @@ async def _until_over(journal: Journal, wait: Wait, bell: Bell) -> Step:
             state = await _try(journal, wait)
             if state.ready_at is not None and (strand := journal.strand):
                 async with journal.turns.taken(strand, state.ready_at) as settled:
-                    await strand.may_begin()
+                    strand.raise_if_stopped()
                     for racer in strand.racers() if wait.kind == "receive" else ():
                         racer.taking = settled
                     if (state := await _try(journal, wait._replace(mode="end"))).over:

@@ -250,6 +250,8 @@ async def test_a_timeout_cancels_every_branch(client, serve):
     [
         (lambda ctx: ctx.gather([ctx.sleep("a", 1)]), "unpack a list with"),
         (lambda ctx: ctx.gather(ctx.sleep("a", 1), 5), "do not await them first"),
+        (lambda ctx: ctx.race("r", asyncio.gather(ctx.sleep("a", 1))), "use ctx.gather"),
+        (lambda ctx: ctx.race("r", asyncio.ensure_future(ctx.sleep("a", 1))), "not a task"),
         (lambda ctx: ctx.race("r"), "needs a branch"),
         (lambda ctx: ctx.race(ctx.sleep("a", 1), ctx.sleep("b", 1)), "name must be a string"),
     ],
@@ -262,3 +264,204 @@ async def test_misuse_names_its_remedy(client, serve, misuse, message):
     await serve(flow)
     with pytest.raises(ActivityFailedError, match=f"WorkflowError.*{message}"):
         await (await client.submit(flow)).result(30)
+
+
+async def test_a_signal_that_was_taken_by_a_loser_can_be_awaited_again(client, serve):
+    @activity
+    async def flow(ctx):
+        for turn in range(100):
+            both = ctx.gather(ctx.wait_for_signal("legal"), ctx.wait_for_signal("finance"))
+            index, signed = await ctx.race(f"r{turn}", both, ctx.sleep(f"remind{turn}", 0.3))
+            if index == 0:
+                break
+        return signed
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.ActivityParked)
+    await client.signal(handle.id, "legal", 1)
+    await seen.wait(events.StepCompleted, step="r0")
+    await client.signal(handle.id, "finance", 2)
+    assert await handle.result(30) == [1, 2]
+
+
+async def test_a_signal_that_lost_before_it_began_can_be_awaited_again(client, serve):
+    @activity
+    async def child(ctx):
+        return 1
+
+    @activity
+    async def flow(ctx):
+        handle = await ctx.spawn(child, step="child")
+        await ctx.wait_all([handle])
+        await ctx.race("r", handle.result(), ctx.wait_for_signal("stop"))
+        with contextlib.suppress(SignalTimeoutError):
+            await ctx.wait_for_signal("stop", timeout=0)
+
+    await serve(flow, child, wait_grace=NEVER)
+    await (await client.submit(flow)).result(30)
+
+
+async def test_a_race_whose_winner_raises_closes_the_losers_waits(client, serve):
+    @activity
+    async def flow(ctx):
+        with contextlib.suppress(SignalTimeoutError):
+            await ctx.race("r", ctx.wait_for_signal("yes", timeout=0.2), ctx.wait_for_signal("no"))
+        with contextlib.suppress(SignalTimeoutError):
+            await ctx.wait_for_signal("no", timeout=0.2)
+        return "gave up"
+
+    await serve(flow)
+    assert await (await client.submit(flow)).result(30) == "gave up"
+
+
+@pytest.mark.parametrize("rival", ["deadline", "message"])
+async def test_a_passing_error_that_is_raised_on_does_not_win_for_good(
+    client, storage, serve, rival
+):
+    async def ask(attempt):
+        if attempt == 1:
+            await asyncio.sleep(0.1)
+            raise ConnectionError
+
+    async def approval(ctx):
+        await ctx.run("ask", ask, ctx.attempt)
+        return await ctx.wait_for_signal("approval")
+
+    @activity(max_attempts=2, retry_delay=0)
+    async def flow(ctx):
+        other = ctx.sleep("deadline", 0.5) if rival == "deadline" else ctx.receive("inbox")
+        try:
+            won = await ctx.race("r", approval(ctx), other)
+        except ConnectionError:
+            await ctx.run("alert", echo, None)
+            raise
+        return [*won, await ctx.wait_for_signal("go"), await ctx.receive("inbox")]
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.StepCompleted, step="alert")
+    for message in (1, 2):
+        await client.send(handle.id, "inbox", message)
+    await seen.wait(events.ActivityParked, waits=("go",))
+    await client.signal(handle.id, "approval", "too late")
+    await client.signal(handle.id, "go", "go")
+    assert await handle.result(30) == (
+        [1, None, "go", 1] if rival == "deadline" else [1, 1, "go", 2]
+    )
+    await assert_histories_fold(storage)
+
+
+async def test_a_passing_error_that_comes_again_wins_again(client, serve):
+    async def broken():
+        await asyncio.sleep(0.1)
+        raise ConnectionError
+
+    @activity
+    async def flow(ctx):
+        try:
+            return await ctx.race("r", ctx.run("call", broken), ctx.wait_for_signal("other"))
+        except ConnectionError:
+            return await ctx.wait_for_signal("go")
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.ActivityParked)
+    await client.signal(handle.id, "other", "too late")
+    await client.signal(handle.id, "go", "went on")
+    assert await handle.result(30) == "went on"
+
+
+async def test_a_verdict_closes_the_waits_that_an_earlier_run_opened(client, storage, serve):
+    async def quick(ctx):
+        if ctx.attempt == 1:
+            await ctx.sleep("nap", 0.1)
+            raise ConnectionError
+
+    @activity(retry_delay=0)
+    async def flow(ctx):
+        await ctx.race("r", quick(ctx), ctx.gather(ctx.gather(ctx.wait_for_signal("lost"))))
+        await ctx.wait_for_signal("go")
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.ActivityParked, waits=("go",))
+    assert [wait.name for wait in await storage.waits(handle.id)] == ["go"]
+
+
+@pytest.mark.parametrize("group", ["gather", "race"])
+async def test_a_task_that_a_branch_began_may_use_ctx_afterwards(client, serve, group):
+    @activity(max_attempts=1)
+    async def flow(ctx):
+        over = asyncio.Event()
+
+        async def later():
+            await over.wait()
+            return await ctx.run("later", echo, 1)
+
+        async def begin():
+            return asyncio.create_task(later())
+
+        *_, task = await (ctx.gather(begin()) if group == "gather" else ctx.race("r", begin()))
+        over.set()
+        return await task
+
+    await serve(flow)
+    assert await (await client.submit(flow)).result(30) == 1
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("holding", ["wait", "step"])
+@pytest.mark.parametrize("group", ["race", "gather"])
+async def test_a_cancelled_branch_runs_its_clean_up_steps_once(
+    client, serve, group, holding, nested
+):
+    effects = []
+
+    async def holder(ctx):
+        try:
+            await (
+                ctx.sleep("hold", NEVER)
+                if holding == "wait"
+                else ctx.run("hold", asyncio.sleep, 0.4)
+            )
+        finally:
+            await ctx.run("unlock", effects.append, "unlock")
+            await ctx.gather(ctx.run("tell", effects.append, "tell"))
+            await ctx.sleep("no-waiting", NEVER)
+
+    @activity
+    async def flow(ctx):
+        first = ctx.gather(holder(ctx)) if nested else holder(ctx)
+        branches = first, ctx.wait_for_signal("x", timeout=0.1)
+        with contextlib.suppress(SignalTimeoutError):
+            await (ctx.gather(*branches) if group == "gather" else ctx.race("r", *branches))
+        await ctx.run("after", effects.append, "after")
+        await ctx.wait_for_signal("go")
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.ActivityParked, waits=("go",))
+    await client.signal(handle.id, "go")
+    await handle.result(30)
+    assert effects == ["unlock", "tell", "after"]
+
+
+async def test_a_park_runs_no_clean_up_and_a_failed_one_is_logged(client, serve, caplog):
+    async def holder(ctx):
+        try:
+            await ctx.sleep("hold", NEVER)
+        finally:
+            await ctx.run("unlock", refuse)
+
+    @activity
+    async def flow(ctx):
+        return await ctx.race("r", holder(ctx), ctx.wait_for_signal("go"))
+
+    seen = await serve(flow)
+    handle = await client.submit(flow)
+    await seen.wait(events.ActivityParked)
+    assert not seen.of(events.StepFailed)
+    await client.signal(handle.id, "go", 1)
+    assert await handle.result(30) == [1, 1]
+    assert "cancelled branch raised StepFailedError" in caplog.text

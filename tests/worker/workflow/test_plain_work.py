@@ -1,9 +1,13 @@
 """Work that is no step, beside a wait in asyncio's own groups: it is neither cut off nor lost."""
 
 import asyncio
+import contextlib
 import time
+import types
 from dataclasses import dataclass
 
+import anyio
+import httpx
 import pytest
 
 from runnerq import ActivityFailedError, Client, Worker, activity, events
@@ -215,6 +219,7 @@ async def test_a_handle_from_elsewhere_gives_its_result(client, dsn, empty_dsn, 
             await far[0].result(),
             await ctx.wait_all([far[1], near]),
             await ctx.wait_any([never, far[2]]),
+            await ctx.wait_any([never, far[2]]),
         ]
 
     if place == "another database":
@@ -223,4 +228,188 @@ async def test_a_handle_from_elsewhere_gives_its_result(client, dsn, empty_dsn, 
     async with PostgresStorage.connect(dsn, queue) as other, Worker(other, [double], plugins=[]):
         far = await Client(other, plugins=[]).submit_many(double, [1, 2, 3])
         await serve(flow, double)
-        assert await (await client.submit(flow)).result(30) == [2, [4, 8], [1, 6]]
+        assert await (await client.submit(flow)).result(30) == [2, [4, 8], [1, 6], [1, 6]]
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Stands for plain work that takes longer than the real 10 s."""
+    monkeypatch.setattr(busyness, "SHORT_PATIENCE", 0.1)
+
+
+async def tokens():
+    for token in "abc":
+        await asyncio.sleep(0.2)
+        yield token
+
+
+async def streaming():
+    async for _ in tokens():
+        pass
+
+
+async def shielded():
+    await asyncio.shield(asyncio.sleep(0.6))
+
+
+async def completing():
+    for each in asyncio.as_completed([asyncio.sleep(0.6)]):
+        await each
+
+
+async def first_completed():
+    await asyncio.wait([asyncio.create_task(asyncio.sleep(0.6))], return_when="FIRST_COMPLETED")
+
+
+@pytest.mark.parametrize("work", [streaming, shielded, completing, first_completed])
+async def test_work_that_the_handler_awaits_is_not_cut_off(client, serve, impatient, work):
+    @activity
+    async def flow(ctx):
+        async def ask():
+            await work()
+            await ctx.run("ask", client.signal, ctx.activity_id, "answer", 42)
+
+        return (await asyncio.gather(ask(), ctx.wait_for_signal("answer")))[1]
+
+    await serve(flow)
+    assert await (await client.submit(flow)).result(30) == 42
+
+
+async def test_work_may_finish_ahead_of_a_stop_signal(client, serve, impatient):
+    @activity
+    async def flow(ctx):
+        stop = asyncio.create_task(ctx.wait_for_signal("stop"))
+        work = asyncio.create_task(asyncio.sleep(0.6, "done"))
+        await asyncio.wait([stop, work], return_when=asyncio.FIRST_COMPLETED)
+        stop.cancel()
+        return work.result()
+
+    await serve(flow)
+    assert await (await client.submit(flow)).result(30) == "done"
+
+
+async def test_a_streamed_http_reply_is_not_cut_off(client, serve, impatient):
+    async def reply(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n")
+        await asyncio.sleep(0.6)
+        writer.write(b"ok")
+        writer.close()
+
+    @activity
+    async def flow(ctx, url: str):
+        async def ask():
+            async with httpx.AsyncClient(trust_env=False) as http, http.stream("GET", url) as body:
+                async for _ in body.aiter_bytes():
+                    pass
+            await ctx.run("ask", client.signal, ctx.activity_id, "answer", 42)
+
+        return (await asyncio.gather(ask(), ctx.wait_for_signal("answer")))[1]
+
+    async with await asyncio.start_server(reply, "127.0.0.1", 0) as server:
+        await serve(flow)
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        assert await (await client.submit(flow, url)).result(30) == 42
+
+
+# A helper in another top-level module of the application.
+utils = types.ModuleType("utils")
+exec(
+    "async def limited(semaphore, call):\n    async with semaphore:\n        return await call()\n",
+    utils.__dict__,
+)
+
+
+async def semaphore_in_a_helper(ctx):
+    one = asyncio.Semaphore(1)
+    await asyncio.gather(*(utils.limited(one, lambda n=n: ctx.wait_for_signal(n)) for n in "ab"))
+
+
+async def semaphore_in_a_context_manager(ctx):
+    one = asyncio.Semaphore(1)
+
+    @contextlib.asynccontextmanager
+    async def slot():
+        async with one:
+            yield
+
+    async def branch(name):
+        async with slot():
+            await ctx.wait_for_signal(name)
+
+    await asyncio.gather(branch("a"), branch("b"))
+
+
+async def semaphore_of_anyio(ctx):
+    one = anyio.Semaphore(1)
+
+    async def branch(name):
+        async with one:
+            await ctx.wait_for_signal(name)
+
+    await asyncio.gather(branch("a"), branch("b"))
+
+
+async def lock_in_a_helper(ctx):
+    lock = asyncio.Lock()
+    await asyncio.gather(*(utils.limited(lock, lambda n=n: ctx.wait_for_signal(n)) for n in "ab"))
+
+
+async def shield_in_a_gather(ctx):
+    await asyncio.gather(asyncio.shield(ctx.wait_for_signal("a")), ctx.wait_for_signal("b"))
+
+
+async def shield_in_wait_for(ctx):
+    await asyncio.wait_for(asyncio.shield(ctx.wait_for_signal("a")), NEVER)
+
+
+async def semaphore_in_ctx_gather(ctx):
+    one = asyncio.Semaphore(1)
+
+    async def branch(name):
+        async with one:
+            await ctx.wait_for_signal(name)
+
+    await ctx.gather(branch("a"), branch("b"))
+
+
+@pytest.mark.parametrize(
+    "waits",
+    [
+        semaphore_in_a_helper,
+        semaphore_in_a_context_manager,
+        semaphore_of_anyio,
+        lock_in_a_helper,
+        shield_in_a_gather,
+        shield_in_wait_for,
+        semaphore_in_ctx_gather,
+    ],
+)
+async def test_a_run_with_nothing_but_waits_parks(client, serve, impatient, waits):
+    @activity(max_attempts=1)
+    async def flow(ctx):
+        await waits(ctx)
+
+    seen = await serve(flow)
+    await client.submit(flow)
+    assert "a" in (await seen.wait(events.ActivityParked)).waits
+
+
+@pytest.mark.parametrize("group", ["ctx", "asyncio"])
+async def test_work_queued_at_a_limit_that_others_hold_is_not_cut_off(
+    client, serve, impatient, group
+):
+    shared = asyncio.Semaphore(0)
+
+    @activity
+    async def flow(ctx):
+        async def ask():
+            asyncio.get_running_loop().call_later(0.6, shared.release)
+            await utils.limited(shared, lambda: asyncio.sleep(0))
+            await ctx.run("ask", client.signal, ctx.activity_id, "answer", 42)
+
+        gather = ctx.gather if group == "ctx" else asyncio.gather
+        return (await gather(ask(), ctx.wait_for_signal("answer")))[1]
+
+    await serve(flow)
+    assert await (await client.submit(flow)).result(30) == 42
