@@ -206,7 +206,8 @@ async def test_a_frozen_exception_reaches_the_handler(client, serve, in_a_branch
 
 
 @pytest.mark.parametrize("place", ["another queue", "another database", "another storage"])
-async def test_a_handle_from_elsewhere_gives_its_result(client, dsn, empty_dsn, serve, place):
+async def test_a_handle_from_elsewhere_gives_its_result(empty_dsn, client, dsn, serve, place):
+    # empty_dsn is first, so that it is dropped last: DROP DATABASE waits for any login under way.
     @activity
     async def double(ctx, number: int) -> int:
         return 2 * number
