@@ -10,8 +10,8 @@ BEGIN
                      AND s.result::text = verdict::text) THEN
         DELETE FROM runnerq.steps s WHERE (s.activity_id, s.name) = (a.id, step);
         PERFORM runnerq.record_step(w, a, step, 'race', verdict, error);
-        PERFORM runnerq.close_wait(a.id, lost.name, lost.targets)
-        FROM json_to_recordset(request -> 'waits') lost (name text, targets uuid[]);
     END IF;
+    PERFORM runnerq.close_wait(a.id, lost.name, lost.targets)
+    FROM json_to_recordset(request -> 'waits') lost (name text, targets uuid[]);
     RETURN '{}';
 END $$;

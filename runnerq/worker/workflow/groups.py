@@ -194,7 +194,7 @@ async def _conclude(
     lost = [wait for strand in losers for wait in strand.open_waits.values()]
     if journal.leaving:  # the winner may have swallowed a park
         journal.check_open()
-    if verdict == earlier or (earlier and not earlier.raised):
+    if earlier and not losers and (verdict == earlier or not earlier.raised):
         return
     if error is None:
         journal.check_open()
