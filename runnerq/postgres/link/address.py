@@ -190,6 +190,8 @@ async def _cancelled_gently(connect: Awaitable[Link]) -> Link:
             await asyncio.wait([connecting], timeout=CANCEL_DELAY)
         finally:
             connecting.cancel()
+        # Its socket must be closed before the loop may stop, or the server is left in mid-login.
+        await asyncio.wait([connecting], timeout=CANCEL_DELAY)
         raise
     forks.withhold_socket_of(connecting.result()._transport)
     return connecting.result()

@@ -84,6 +84,7 @@ class Hints:
         self._listening.cancel()
         await self._sender.wait(0.5)
         self._sender.cancel()
+        await self._sender.wait(0.2)
         await self._listening.wait(0.5)
 
     async def _send_outbox(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import secrets
+import socket
 import traceback
 from urllib.parse import urlsplit
 
@@ -150,6 +151,22 @@ async def test_a_connect_that_is_cancelled_at_any_point_logs_nothing(dsn, caplog
         assert connecting.cancelled()
     gc.collect()
     assert "connection_lost" not in caplog.text
+
+
+async def test_a_cancelled_connect_has_closed_its_socket_when_it_ends():
+    loop = asyncio.get_running_loop()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.setblocking(False)
+        target = address.Address(f"postgresql://me@127.0.0.1:{silent.getsockname()[1]}/db")
+        connecting = asyncio.create_task(target.connect())
+        peer, _ = await loop.sock_accept(silent)
+        with peer:
+            await loop.sock_recv(peer, 1000)
+            connecting.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await connecting
+            peer.settimeout(2)  # the loop stands still, as it does after a program's last await
+            assert peer.recv(1000) == b""
 
 
 async def test_a_closed_storage(dsn):
