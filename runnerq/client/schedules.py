@@ -83,8 +83,11 @@ class Schedules:
         """Go on from the next tick. Those that passed during the pause do not fire."""
         while True:
             now, schedule, _ = await self._load(name)
-            next_at = Cron(schedule.cron, schedule.timezone).next_after(now)
-            if not schedule.paused or await self._storage.resume_schedule(schedule, next_at):
+            # It writes even if that changes nothing, since what it read may not be durable yet.
+            next_at = schedule.next_at
+            if schedule.paused:
+                next_at = Cron(schedule.cron, schedule.timezone).next_after(now)
+            if await self._storage.resume_schedule(schedule, next_at):
                 return
 
     async def trigger(self, name: str) -> ActivityHandle[Any]:

@@ -136,3 +136,22 @@ async def test_a_callers_own_retry_is_not_told_of_what_the_standby_lacks(primary
             ):
                 await client.submit(job, idempotency_key="once")
         await eventually(lambda: is_zero(db.fetchval(WAITING, "SyncRep")), 10)
+
+
+async def test_a_second_resume_is_not_told_of_what_the_standby_lacks(primary):
+    dsn, _, wait_for = primary
+    async with (
+        PostgresStorage.connect(dsn, command_timeout=0.4) as storage,
+        Client(storage, plugins=[]) as client,
+    ):
+        await client.schedules.set("nightly", job, cron="0 0 * * *")
+        await client.schedules.pause("nightly")
+        await wait_for("absent")
+        for _ in range(2):
+            with pytest.raises(StorageUnavailableError):
+                await client.schedules.resume("nightly")
+            await eventually(lambda: is_resumed(client))
+
+
+async def is_resumed(client):
+    return not (await client.schedules.list())[0].paused
