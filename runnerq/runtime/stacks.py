@@ -6,10 +6,12 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from contextvars import Context
 from itertools import pairwise
 from types import AsyncGeneratorType, FrameType, FunctionType, MethodType
 from typing import Any
 
+_EXECUTORS = ("concurrent.futures.thread", "runnerq.runtime.threads")
 # These show what they stand for only to the garbage collector.
 _WRAPPERS = (
     "async_generator_asend",
@@ -37,6 +39,19 @@ def of_thread(name: str) -> list[FrameType]:
         if thread.name == name and (top := innermost.get(thread.ident or 0)):
             return [frame for frame, _line in traceback.walk_stack(top)][::-1]
     return []
+
+
+def of_calls_to_thread() -> Iterator[tuple[Context, list[FrameType]]]:
+    """Of each `asyncio.to_thread` that is running, with the context of its caller."""
+    for top in sys._current_frames().values():
+        frames = [frame for frame, _line in traceback.walk_stack(top)][::-1]
+        for depth, frame in enumerate(frames):
+            if frame.f_globals.get("__name__") in _EXECUTORS:
+                call = frame.f_locals.get("fn") or getattr(frame.f_locals.get("self"), "fn", None)
+                context = getattr(getattr(call, "func", None), "__self__", None)
+                if isinstance(context, Context):
+                    yield context, frames[depth:]
+                    break
 
 
 def _chain(task: asyncio.Task[Any]) -> Iterator[object]:

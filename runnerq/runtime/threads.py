@@ -1,13 +1,21 @@
-"""Running a plain function in a thread of its own."""
+"""Running plain functions in threads that cannot block exit."""
 
 import asyncio
 import contextlib
 import contextvars
+import functools
+import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 from runnerq.runtime.forks import ChildrenEndHere
+
+# As many as asyncio's own pool has in all.
+THREADS_PER_OWNER = min(32, (os.cpu_count() or 1) + 4)
 
 
 async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) -> Any:
@@ -36,3 +44,49 @@ async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) ->
     if failure is not None:
         raise failure
     return value
+
+
+@dataclass(slots=True)
+class _Lane:
+    calls: deque[tuple[Future[Any], Callable[[], Any]]] = field(default_factory=deque)
+    threads: int = 0
+
+
+class ThreadsByOwner(ThreadPoolExecutor):
+    """A loop's default executor, in which calls that hang hold up only those of the same `owner()`.
+
+    It takes nothing from its base class, on which asyncio insists.
+    """
+
+    def __init__(self, owner: Callable[[], Hashable]) -> None:
+        super().__init__()
+        self._owner = owner
+        self._lanes: dict[Hashable, _Lane] = {}
+        self._lock = threading.Lock()
+
+    def submit(self, fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        owner = self._owner()
+        ended: Future[Any] = Future()
+        with self._lock:
+            lane = self._lanes.get(owner) or _Lane()
+            if lane.threads < THREADS_PER_OWNER:
+                threading.Thread(target=self._serve, args=(owner, lane), daemon=True).start()
+                lane.threads += 1
+            lane.calls.append((ended, functools.partial(fn, *arguments, **keywords)))
+            self._lanes[owner] = lane
+        return ended
+
+    def _serve(self, owner: Hashable, lane: _Lane) -> None:
+        while True:
+            with self._lock:
+                if not lane.calls:
+                    lane.threads -= 1
+                    if not lane.threads:
+                        del self._lanes[owner]
+                    return
+                ended, fn = lane.calls.popleft()
+            if ended.set_running_or_notify_cancel():
+                try:
+                    ended.set_result(fn())
+                except BaseException as error:
+                    ended.set_exception(error)

@@ -1,9 +1,12 @@
 """Runs that were told to stop and have not. Nothing can force them, so their harm is bounded."""
 
 import asyncio
+import logging
 import traceback
+from types import FrameType
 from uuid import UUID
 
+from runnerq.activities.handles import current_run
 from runnerq.data.failures import MAX_TRACEBACK, Failure, storable
 from runnerq.data.snapshots import MOST_RUNS_OF_ONE
 from runnerq.events import RunHung
@@ -14,6 +17,8 @@ from runnerq.worker import endings
 from runnerq.worker.executor import Executor
 from runnerq.worker.run import Run
 
+logger = logging.getLogger("runnerq")
+
 
 class Stragglers:
     """An aborted run has one `lease` to end, and may still return a value. Then it is hung."""
@@ -23,17 +28,17 @@ class Stragglers:
         self.writes = executor.supervisor.tasks("timeout")
         self._executor = executor
         self._changed = changed
-        self._hang = executor.supervisor.guarded("timeout", self._declare_hung)
+        self._hang = executor.supervisor.guarded("timeout", self._look_at)
+        self._timers: dict[Run, asyncio.TimerHandle] = {}
 
     def add(self, run: Run) -> None:
         if run.task is None:
             return
         self.by_activity.setdefault(run.id, set()).add(run)
         lease = self._executor.settings.lease
-        timer = asyncio.get_running_loop().call_later(lease, self._hang, run)
+        self._timers[run] = asyncio.get_running_loop().call_later(lease, self._hang, run)
 
         def ended(_task: object) -> None:
-            timer.cancel()
             self.by_activity[run.id].remove(run)
             if not self.by_activity[run.id]:
                 del self.by_activity[run.id]
@@ -58,7 +63,14 @@ class Stragglers:
             for run in runs:
                 self._record_timeout(run)
 
-    def _declare_hung(self, run: Run) -> None:
+    def abandon(self) -> None:
+        self.writes.cancel()
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def _look_at(self, run: Run) -> None:
+        del self._timers[run]
+        _warn_of_threads_left(run)
         if run.outcome is None:
             run.hung = True
             self._executor.bus.publish(run.event(RunHung, reason=run.signal.reason))
@@ -68,9 +80,7 @@ class Stragglers:
     def _record_timeout(self, run: Run) -> None:
         if run.signal.reason != "timeout" or run.lost or run.outcome or not run.task:
             return
-        frames = stacks.of_thread(run.thread_name) or stacks.of_task(run.task)
-        summary = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in frames)
-        where = storable("".join(summary.format()), MAX_TRACEBACK)
+        where = _describe(stacks.of_thread(run.thread_name) or stacks.of_task(run.task))
         ending = endings.timed_out(
             run.claim,
             Failure("", "", f"Traceback (most recent call last):\n{where}"),
@@ -89,3 +99,22 @@ class Stragglers:
                 alone=True,
             )
             executor.bus.publish_all(reply.events)
+
+
+def _warn_of_threads_left(run: Run) -> None:
+    """Cancelling `asyncio.to_thread` ends the await, and so the run, but not the call."""
+    for context, frames in stacks.of_calls_to_thread():
+        if (caller := context.get(current_run)) and caller.run is run:
+            logger.warning(
+                "%r %s was told to stop a lease ago, and its asyncio.to_thread call still holds a "
+                "thread: give the call a timeout of its own. It is at:\n%s",
+                run.claim.started.activity_type,
+                run.id,
+                _describe(frames),
+            )
+            return
+
+
+def _describe(frames: list[FrameType]) -> str:
+    summary = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in frames)
+    return storable("".join(summary.format()), MAX_TRACEBACK)

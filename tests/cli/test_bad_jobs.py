@@ -9,6 +9,7 @@ import pytest
 
 from tests.cli.bad_jobs import hangs, healthy, segfaults, swallows
 from tests.cli.conftest import ADDRESS, said
+from tests.cli.threaded_jobs import fans_out, leaks
 from tests.support.watching import eventually
 
 WORKER = ("worker", "tests.cli.bad_jobs", "--lease", "1.5", "--heartbeat", "0.2")
@@ -94,3 +95,15 @@ async def test_hung_runs_that_fill_the_slots_fail_the_probes(client, start):
 
     await eventually(failing)
     assert (await get(f"{health}/readyz")).text == "hung runs hold every slot\n"
+
+
+async def test_calls_that_hang_in_to_thread_hold_up_neither_others_nor_the_exit(
+    client, storage, start
+):
+    worker = await start("worker", "tests.cli.threaded_jobs")
+    await client.submit(leaks)
+    await eventually(lambda: storage.list(status="dead_letter"), 30)
+    assert 1 < await (await client.submit(fans_out)).result(10) < 100
+    worker.terminate()
+    assert b"has not ended" not in await worker.stdout.read()
+    assert await worker.wait() == 0

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from runnerq import ActivityFailedError, activity, events
-from tests.support.watching import Recording, names
+from tests.support.watching import Recording, eventually, names
 
 SHORT_LEASE = {"lease": 0.3, "heartbeat": 0.03}
 
@@ -94,3 +94,20 @@ async def test_a_stopping_worker_records_the_timeout(client, storage, start_work
     await worker.stop(grace=0)
     assert (await names(storage, handle.id))[-1] == "activity_retrying"
     assert (await storage.get_activity(handle.id)).last_error.type == "TimeoutError"
+
+
+async def test_a_thread_that_an_aborted_run_leaves_behind_is_named(
+    client, start_worker, gate, caplog
+):
+    @activity(timeout=0.05, max_attempts=1)
+    async def leaves(ctx):
+        await asyncio.to_thread(stuck_here, gate)
+
+    await start_worker(leaves, **SHORT_LEASE)
+    handle = await client.submit(leaves)
+    try:
+        await eventually(lambda: "asyncio.to_thread" in caplog.text, 10)
+    finally:
+        gate.set()
+    assert f"'leaves' {handle.id}" in caplog.text
+    assert "stuck_here" in caplog.text

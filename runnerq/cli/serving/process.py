@@ -11,6 +11,7 @@ from typing import Any
 
 from runnerq.activities.handles import current_run
 from runnerq.runtime import forks
+from runnerq.runtime.threads import ThreadsByOwner
 
 
 @contextlib.contextmanager
@@ -60,7 +61,7 @@ def exit_within(seconds: float, code: int, reason: str) -> None:
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    """Uvloop's if that is installed. Either way, no handler's task can exit the process."""
+    """Uvloop's if that is installed. No handler can exit the process, or use up its threads."""
     try:
         import uvloop
     except ImportError:
@@ -68,6 +69,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
     else:
         loop = uvloop.new_event_loop()
     loop.set_task_factory(_make_task)
+    loop.set_default_executor(ThreadsByOwner(lambda: current_run.get()))
     return loop
 
 
