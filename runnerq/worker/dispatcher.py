@@ -65,6 +65,7 @@ class Dispatcher:
         self._turn_size = min(math.ceil(self._free / self._lanes), MAX_TURN)
         self._digesting = asyncio.Lock()
         self._turns = 0
+        self.claims_in_flight = 0
         self._by_task: dict[asyncio.Task[None], Run] = {}
         self._ended: deque[Run] = deque()
         self._may_have_work = True
@@ -93,7 +94,7 @@ class Dispatcher:
         """Write nothing more. What is left is for the reapers, once its leases expire."""
         self._writing = False
         self.tasks.cancel()
-        self.stragglers.writes.cancel()
+        self.stragglers.abandon()
         self._release([run for run in self.runs if run.task is None])
 
     def _hinted(self, types: Collection[str] | None = None) -> None:
@@ -131,6 +132,7 @@ class Dispatcher:
     async def _turn(self, runs: list[Run], reserved: int) -> None:
         wanted = len(runs) + reserved if self._claiming else 0
         sent_at = time.monotonic()
+        self.claims_in_flight += wanted
         try:
             reply = await self._exchange(runs, wanted)
         except RunnerQError as error:
@@ -142,6 +144,10 @@ class Dispatcher:
         else:
             await self._digest(runs, reply, wanted, reserved, sent_at)
             return
+        finally:
+            self.claims_in_flight -= wanted
+            if not self._claiming:
+                self._changed.ring()
         self._end_turn(reserved)
 
     async def _digest(

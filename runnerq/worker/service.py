@@ -19,6 +19,7 @@ from runnerq.worker.progress import report_progress
 from runnerq.worker.workflow.recorder import Recorder
 
 # How the 3 s that stopping may take beyond the grace are shared out, in seconds past the grace.
+CLAIMS_ANSWERED_BY = 0.3
 RELEASED_BY = 1.2
 HANDED_BACK_BY = 1.8
 OBSERVERS_STOPPED_BY = 2.1
@@ -93,6 +94,8 @@ class Service:
     async def _drain(self) -> None:
         executor, dispatcher = self._executor, self._dispatcher
         await self._until(lambda: dispatcher.idle, 0)
+        # A claim that is still on its way would take back what is about to be released.
+        await self._until(lambda: not dispatcher.claims_in_flight, CLAIMS_ANSWERED_BY)
         summary = StopSummary(drained=not dispatcher.runs, remaining=len(dispatcher.runs))
         try:
             dispatcher.stragglers.record_timeouts()

@@ -174,3 +174,25 @@ async def test_a_worker_is_used_once_and_owns_neither_storage_nor_signals(storag
     for used in (worker, unstarted):
         with pytest.raises(ConfigurationError, match="used once"):
             await used.start()
+
+
+async def test_a_claim_in_flight_does_not_take_back_what_the_stop_releases(
+    client, storage, busy_worker
+):
+    worker, heard, _ = await busy_worker()
+    exchange, claiming, released = storage.exchange, asyncio.Event(), asyncio.Event()
+
+    async def slow_to_claim(write, outcomes, types, wanted, lease):
+        if wanted:
+            claiming.set()
+            await asyncio.wait([overtaken], timeout=0.1)
+        reply = await exchange(write, outcomes, types, wanted, lease)
+        if outcomes:
+            released.set()
+        return reply
+
+    overtaken = asyncio.create_task(released.wait())
+    storage.exchange = slow_to_claim
+    await claiming.wait()
+    await worker.stop(grace=0)
+    assert len(heard.of(events.ActivityReleased)) == 1
