@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,10 +58,10 @@ class ThreadsByOwner(ThreadPoolExecutor):
     It takes nothing from its base class, on which asyncio insists.
     """
 
-    def __init__(self, owner: Callable[[], Hashable]) -> None:
+    def __init__(self, owner: Callable[[], object]) -> None:
         super().__init__()
         self._owner = owner
-        self._lanes: dict[Hashable, _Lane] = {}
+        self._lanes: dict[object, _Lane] = {}
         self._lock = threading.Lock()
 
     def submit(self, fn: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
@@ -76,7 +76,7 @@ class ThreadsByOwner(ThreadPoolExecutor):
             self._lanes[owner] = lane
         return ended
 
-    def _serve(self, owner: Hashable, lane: _Lane) -> None:
+    def _serve(self, owner: object, lane: _Lane) -> None:
         while True:
             with self._lock:
                 if not lane.calls:

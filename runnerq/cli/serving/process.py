@@ -69,7 +69,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
     else:
         loop = uvloop.new_event_loop()
     loop.set_task_factory(_make_task)
-    loop.set_default_executor(ThreadsByOwner(lambda: current_run.get()))
+    loop.set_default_executor(ThreadsByOwner(current_run.get))
     return loop
 
 
