@@ -182,11 +182,11 @@ async def test_a_claim_in_flight_does_not_take_back_what_the_stop_releases(
     worker, heard, _ = await busy_worker()
     exchange, claiming, released = storage.exchange, asyncio.Event(), asyncio.Event()
 
-    async def slow_to_claim(write, outcomes, types, wanted, lease):
+    async def slow_to_claim(write, outcomes, types, wanted, *rest, **options):
         if wanted:
             claiming.set()
             await asyncio.wait([overtaken], timeout=0.1)
-        reply = await exchange(write, outcomes, types, wanted, lease)
+        reply = await exchange(write, outcomes, types, wanted, *rest, **options)
         if outcomes:
             released.set()
         return reply
