@@ -384,7 +384,7 @@ class RetentionSwept(WorkerEvent):
 
 @_event
 class TicksSkipped(WorkerEvent):
-    """A schedule went on without firing `count` missed ticks. They are counted up to 1,000."""
+    """A schedule did not fire `count` ticks, which were missed or would have overlapped."""
 
     schedule: str
     activity_type: str

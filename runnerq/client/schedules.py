@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack, get_args
 
@@ -13,11 +14,13 @@ from runnerq.activities.submission import NO_INPUT, encode
 from runnerq.activities.ticks import activities_for
 from runnerq.client.submitting import Submitter
 from runnerq.data.ids import new_ids
-from runnerq.data.records import CatchUp, ScheduleRecord
+from runnerq.data.records import CatchUp, Overlap, ScheduleRecord
 from runnerq.errors import ConfigurationError
-from runnerq.rules import checks
+from runnerq.rules import checks, interval
+from runnerq.rules.checks import Duration
 from runnerq.rules.cron import Cron, remarks_on
 from runnerq.rules.options import ActivityOptions
+from runnerq.rules.ticks import times_of
 from runnerq.runtime.warning import warn_user
 from runnerq.storage.messages import NewActivity
 from runnerq.storage.protocol import ScheduleStorage
@@ -37,36 +40,48 @@ class Schedules:
         activity: Activity[Any, Any],
         input: Any = NO_INPUT,
         *,
-        cron: str,
+        cron: str | None = None,
+        every: Duration | None = None,
         timezone: str = "UTC",
         catch_up: CatchUp = "one",
+        overlap: Overlap = "allow",
         **options: Unpack[ActivityOptions],
     ) -> ScheduleRecord:
         """Create a schedule or update it. Calling this again at every start-up loses no tick.
 
+        It fires by `cron`, or `every` so long from now. With `overlap="skip"`, a tick does not fire
+        while the last one's activity is unfinished.
+
         After downtime, `catch_up` fires `one` of the missed ticks, `all` of them, or will `skip`.
         """
         name = _checked_name(name)
-        times = Cron(cron, timezone)
-        for remark in remarks_on(cron):
-            warn_user(remark)
+        expression, timezone = _checked_times(cron, every, timezone)
+        overlap = checks.choice("overlap", overlap, get_args(Overlap))
         catch_up = checks.choice("catch_up", catch_up, get_args(CatchUp))
         if clashing := options.keys() & {"delay", "run_at", "idempotency_key", "on_duplicate"}:
             raise ConfigurationError(f"a schedule takes no {min(clashing)}: each tick runs, once")
+        one_at_a_time = {
+            "idempotency_key": f"$schedule:{name}",
+            "on_duplicate": "return_unfinished",
+        }
         settings = checked_activity(activity)._options.overridden(
             {**options, "delay": None, "idempotency_key": None}
+            | (one_at_a_time if overlap == "skip" else {})
         )
         (template,) = encode(self._storage, activity, [input], settings, new_ids(1))
         now = (await self._storage.load_schedules(name=name)).now
         schedule = ScheduleRecord(
             name=name,
             activity_type=activity.name,
-            cron=times.expression,
-            timezone=times.timezone,
+            cron=expression,
+            timezone=timezone,
             catch_up=catch_up,
-            next_at=times.next_after(now),
+            next_at=now,
+            every=interval.seconds_in(expression),
+            overlap=overlap,
         )
-        await self._storage.save_schedule(schedule, template)
+        first_tick = times_of(schedule).next_after(now)
+        await self._storage.save_schedule(replace(schedule, next_at=first_tick), template)
         return (await self._load(name))[1]
 
     async def list(self) -> builtins.list[ScheduleRecord]:
@@ -86,15 +101,19 @@ class Schedules:
             # It writes even if that changes nothing, since what it read may not be durable yet.
             next_at = schedule.next_at
             if schedule.paused:
-                next_at = Cron(schedule.cron, schedule.timezone).next_after(now)
+                next_at = times_of(schedule).next_after(now)
             if await self._storage.resume_schedule(schedule, next_at):
                 return
 
     async def trigger(self, name: str) -> ActivityHandle[Any]:
-        """Submit the schedule's activity now, paused or not. Its ticks are not affected."""
+        """Submit the schedule's activity now, paused or not. Its ticks are not affected.
+
+        With `overlap="skip"`, this gives the unfinished one instead, if there is one.
+        """
         now, schedule, template = await self._load(name)
-        (id,) = await self._submitter.send(activities_for(schedule, template, [now]))
-        return ActivityHandle(self._access, Activity(template.type), id, created=True)
+        (new,) = activities_for(schedule, template, [now])
+        (id,) = await self._submitter.send([new])
+        return ActivityHandle(self._access, Activity(template.type), id, created=id == new.id)
 
     async def delete(self, name: str) -> None:
         """Remove a schedule. What it has already submitted stays."""
@@ -113,3 +132,17 @@ class Schedules:
 
 def _checked_name(name: str) -> str:
     return checks.name("a schedule's name", name)
+
+
+def _checked_times(cron: str | None, every: Duration | None, timezone: str) -> tuple[str, str]:
+    """The expression to store, and its time zone."""
+    if (cron is None) == (every is None):
+        raise ConfigurationError("a schedule needs cron or every, and not both")
+    if cron is None:
+        if timezone != "UTC":
+            raise ConfigurationError("every counts elapsed time, and takes no timezone: use cron")
+        return interval.expression(every or 0), timezone
+    times = Cron(cron, timezone)
+    for remark in remarks_on(cron):
+        warn_user(remark)
+    return times.expression, times.timezone

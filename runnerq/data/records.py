@@ -15,6 +15,7 @@ OnDuplicate: TypeAlias = Literal[
 ]
 AbortReason: TypeAlias = Literal["timeout", "claim_lost", "shutdown", "cancelled"]
 FailureCause: TypeAlias = Literal["error", "timeout", "lease_expired"]
+Overlap: TypeAlias = Literal["allow", "skip"]
 CatchUp: TypeAlias = Literal["one", "skip", "all"]
 StepKind: TypeAlias = Literal[
     "run",
@@ -186,7 +187,10 @@ class LimitRecord(Record):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleRecord(Record):
-    """A schedule. `revision` rises with each change and each firing."""
+    """A schedule. `revision` rises with each change and each firing.
+
+    One that fires `every` so many seconds has a `cron` such as `@every 90s`.
+    """
 
     name: str
     activity_type: str
@@ -197,6 +201,8 @@ class ScheduleRecord(Record):
     next_at: datetime
     last_fired_at: datetime | None = None
     revision: int = 0
+    every: float | None = None
+    overlap: Overlap = "allow"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Storing schedules, and firing their ticks."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from datetime import datetime
@@ -9,6 +10,7 @@ from runnerq.data.records import ScheduleRecord
 from runnerq.postgres.arguments import SECONDS_PER_BYTE, activity_columns, time_to_store
 from runnerq.postgres.calls import Role
 from runnerq.postgres.link.database import Row
+from runnerq.rules import interval
 from runnerq.storage.batching import MAX_BATCH_BYTES
 from runnerq.storage.messages import (
     Fired,
@@ -18,6 +20,8 @@ from runnerq.storage.messages import (
     Timetable,
     Write,
 )
+
+SHELF = "\x1f"  # see runnerq.shelf
 
 
 class ForSchedules(Role):
@@ -40,6 +44,7 @@ class ForSchedules(Role):
     async def save_schedule(self, schedule: ScheduleRecord, activity: NewActivity) -> None:
         await self._calls.fetch(
             "save_schedule",
+            schedule.every is not None or schedule.overlap != "allow",
             schedule.name,
             activity.type,
             schedule.cron,
@@ -80,14 +85,16 @@ class ForSchedules(Role):
 
 
 def _timetable(rows: list[Row]) -> Timetable:
-    entries = [
-        (
-            ScheduleRecord(**{each.name: row[each.name] for each in fields(ScheduleRecord)}),
-            NewActivity(
-                UUID(int=0), row["activity_type"], row["input"], row["options"], None, 0, None
-            ),
-        )
-        for row in rows
-        if row["name"] is not None
-    ]
-    return Timetable(rows[0]["now"], entries)
+    return Timetable(rows[0]["now"], [_entry(row) for row in rows if row["name"] is not None])
+
+
+def _entry(row: Row) -> tuple[ScheduleRecord, NewActivity]:
+    key = every = None
+    if row["queue"].endswith(SHELF):
+        key, every = json.loads(row["options"])["idempotency_key"], interval.seconds_in(row["cron"])
+    columns = set(row.keys())
+    stored = {each.name: row[each.name] for each in fields(ScheduleRecord) if each.name in columns}
+    return (
+        ScheduleRecord(**stored, every=every, overlap="skip" if key else "allow"),
+        NewActivity(UUID(int=0), row["activity_type"], row["input"], row["options"], key, 0, None),
+    )

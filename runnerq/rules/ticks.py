@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from runnerq.data.records import ScheduleRecord
 from runnerq.rules.cron import Cron
+from runnerq.rules.interval import Interval
 
 MAX_CATCH_UP = 1000
 # Ticks are counted one by one, and an outage can hold millions.
@@ -17,9 +18,15 @@ MISSED_AFTER = timedelta(seconds=60)
 ON_TIME = timedelta(seconds=2)
 
 
+def times_of(schedule: ScheduleRecord) -> Cron | Interval:
+    if schedule.every is not None:
+        return Interval(schedule.every, schedule.next_at)
+    return _cron(schedule.cron, schedule.timezone)
+
+
 def due_ticks(schedule: ScheduleRecord, now: datetime) -> tuple[list[datetime], datetime]:
     """The ticks of a due schedule that should fire, and the tick that follows them."""
-    times = _cron(schedule.cron, schedule.timezone)
+    times = times_of(schedule)
     first, late = schedule.next_at, now - schedule.next_at
     if schedule.catch_up == "all" or late <= ON_TIME:
         ticks = _latest_ticks(times, first, now, MAX_CATCH_UP)
@@ -35,7 +42,7 @@ def due_ticks(schedule: ScheduleRecord, now: datetime) -> tuple[list[datetime], 
 def ticks_before(schedule: ScheduleRecord, end: datetime) -> int:
     """How many ticks a schedule skips by going on from `end`."""
     first = schedule.next_at
-    times = _cron(schedule.cron, schedule.timezone)
+    times = times_of(schedule)
     if schedule.last_fired_at and first <= schedule.last_fired_at:
         first = times.next_after(schedule.last_fired_at)
     return _count(times, first, end)
@@ -48,14 +55,16 @@ def _cron(expression: str, timezone: str) -> Cron:
 
 
 @lru_cache(maxsize=1024)
-def _count(times: Cron, tick: datetime, end: datetime) -> int:
+def _count(times: Cron | Interval, tick: datetime, end: datetime) -> int:
     count = 0
     while tick < end and count < MAX_COUNTED:
         tick, count = times.next_after(tick), count + 1
     return count
 
 
-def _latest_ticks(times: Cron, first: datetime, now: datetime, most: int) -> list[datetime]:
+def _latest_ticks(
+    times: Cron | Interval, first: datetime, now: datetime, most: int
+) -> list[datetime]:
     """The last `most` ticks from `first` to `now`, without walking the whole of a long outage."""
     span = timedelta(seconds=most)
     while True:

@@ -11,7 +11,7 @@ from runnerq.activities.handles import Out_co, Value
 from runnerq.activities.streams import StreamItem
 from runnerq.activities.submission import NO_INPUT
 from runnerq.client.client import Send
-from runnerq.data.records import CatchUp, Priority, ScheduleRecord, Status
+from runnerq.data.records import CatchUp, Overlap, Priority, ScheduleRecord, Status
 from runnerq.rules.checks import Duration
 from runnerq.rules.options import ActivityOptions
 from runnerq.sync.handles import SyncHandle
@@ -169,14 +169,22 @@ class ScheduleMethods:
         activity: Activity[Any, Any],
         input: Any = NO_INPUT,
         *,
-        cron: str,
+        cron: str | None = None,
+        every: Duration | None = None,
         timezone: str = "UTC",
         catch_up: CatchUp = "one",
+        overlap: Overlap = "allow",
         **options: Unpack[ActivityOptions],
     ) -> ScheduleRecord:
         """Create a schedule or update it. Calling this again at every start-up loses no tick.
 
+        It fires by `cron`, or `every` so long from now. With `overlap="skip"`, a tick does not fire
+        while the last one's activity is unfinished.
+
         After downtime, `catch_up` fires `one` of the missed ticks, `all` of them, or will `skip`.
         """
     def trigger(self, name: str) -> SyncHandle[Any]:
-        """Submit the schedule's activity now, paused or not. Its ticks are not affected."""
+        """Submit the schedule's activity now, paused or not. Its ticks are not affected.
+
+        With `overlap="skip"`, this gives the unfinished one instead, if there is one.
+        """

@@ -8,20 +8,21 @@ import click
 from runnerq import Activity, ScheduleRecord
 from runnerq.cli.base import Group, open_client
 from runnerq.cli.terminal import output, text, values
-from runnerq.data.records import CatchUp
+from runnerq.data.records import CatchUp, Overlap
 from runnerq.rules.cron import remarks_on
 
 
 @click.group(cls=Group)
 def schedules() -> None:
-    """Submit activities by a cron expression."""
+    """Submit activities by a cron expression, or at an interval."""
 
 
 @schedules.command("set")
 @click.argument("name")
 @click.argument("type")
 @click.argument("input", metavar="[JSON]", type=values.JSON, required=False)
-@click.option("--cron", required=True, help="Five fields, six with seconds first, or an @macro.")
+@click.option("--cron", help="Five fields, six with seconds first, or an @macro.")
+@click.option("--every", type=values.DURATION, help="The time between ticks, in place of --cron.")
 @click.option("--timezone", default="UTC", show_default=True, help="Such as Europe/Paris.")
 @click.option(
     "--catch-up",
@@ -30,9 +31,24 @@ def schedules() -> None:
     show_default=True,
     help="Which of the ticks missed in downtime fire.",
 )
+@click.option(
+    "--overlap",
+    type=click.Choice(get_args(Overlap), case_sensitive=False),
+    default="allow",
+    show_default=True,
+    help="Whether a tick fires while the last one's activity is unfinished.",
+)
 @values.run_options
 async def set_schedule(
-    name: str, type: str, input: Any, cron: str, timezone: str, catch_up: CatchUp, **flags: Any
+    name: str,
+    type: str,
+    input: Any,
+    cron: str | None,
+    every: float | None,
+    timezone: str,
+    catch_up: CatchUp,
+    overlap: Overlap,
+    **flags: Any,
 ) -> None:
     """Create a schedule, or replace its settings."""
     activity = Activity(type, **values.activity_options(flags))
@@ -43,6 +59,8 @@ async def set_schedule(
                 activity,
                 values.given_input(input),
                 cron=cron,
+                every=every,
+                overlap=overlap,
                 timezone=timezone,
                 catch_up=catch_up,
             )
@@ -62,7 +80,7 @@ async def list_schedules() -> None:
 
 
 def _remark_on_steps(schedule: ScheduleRecord) -> None:
-    for remark in remarks_on(schedule.cron):
+    for remark in () if schedule.every else remarks_on(schedule.cron):
         output.remark(f"Schedule {schedule.name!r}: {remark}")
 
 
@@ -74,6 +92,7 @@ def _row(schedule: ScheduleRecord) -> dict[str, object]:
         "cron": schedule.cron,
         "timezone": schedule.timezone,
         "catch up": schedule.catch_up,
+        "overlap": schedule.overlap,
         "next": "" if schedule.paused else text.stamp(schedule.next_at),
         "last fired": text.relative(schedule.last_fired_at),
     }

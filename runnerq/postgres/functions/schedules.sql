@@ -1,6 +1,35 @@
 -- A tick fires once, because only one write can advance its schedule from the revision at which it
 -- was loaded. Taking a schedule first just keeps other workers from doing the same sums.
 
+-- 0.1.0 parses every schedule of its queue, and would choke on an interval or ignore an overlap. So
+-- those that have either are kept under another name in the column `queue`.
+CREATE OR REPLACE FUNCTION runnerq.shelf(on_queue text) RETURNS text LANGUAGE sql IMMUTABLE
+AS $$ SELECT on_queue || E'\x1f' $$;
+
+CREATE OR REPLACE FUNCTION runnerq.save_schedule(
+    on_queue text, shelved boolean, schedule text, of_type text, expression text, zone text,
+    policy text, first_tick timestamptz, new_input json, new_options json
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    home text := CASE WHEN shelved THEN runnerq.shelf(on_queue) ELSE on_queue END;
+    other text := CASE WHEN shelved THEN on_queue ELSE runnerq.shelf(on_queue) END;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('runnerq.schedules'), hashtext(on_queue || schedule));
+    IF EXISTS (SELECT FROM runnerq.schedules s WHERE (s.queue, s.name) = (home, schedule)) THEN
+        DELETE FROM runnerq.schedules s WHERE (s.queue, s.name) = (other, schedule);
+    ELSE
+        UPDATE runnerq.schedules s SET queue = home WHERE (s.queue, s.name) = (other, schedule);
+    END IF;
+    INSERT INTO runnerq.schedules AS s
+        (queue, name, activity_type, cron, timezone, catch_up, next_at, input, options)
+    VALUES (home, schedule, of_type, expression, zone, policy, first_tick, new_input, new_options)
+    ON CONFLICT (queue, name) DO UPDATE SET
+        (activity_type, cron, timezone, catch_up, input, options, revision) =
+            (of_type, expression, zone, policy, new_input, new_options, excluded.revision),
+        next_at = CASE WHEN (s.cron, s.timezone) = (expression, zone) THEN s.next_at
+                       ELSE first_tick END;
+END $$;
+
 CREATE OR REPLACE FUNCTION runnerq.current_take(on_queue text, schedule text, revision bigint)
 RETURNS SETOF runnerq.firings LANGUAGE sql STABLE AS $$
     SELECT * FROM runnerq.firings f
@@ -56,6 +85,7 @@ CREATE OR REPLACE FUNCTION runnerq.fire_schedules(
 ) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
 DECLARE
     original xid8;
+    shelves text[] := ARRAY[w.queue, runnerq.shelf(w.queue)];
     advanced text[];
 BEGIN
     PERFORM runnerq.begin_write(w);
@@ -69,7 +99,7 @@ BEGIN
                  FROM unnest(array_positions(sources, firing.name)) n) ticks,
         LATERAL (
             SELECT s.ctid FROM runnerq.schedules s
-            WHERE (s.queue, s.name, s.revision) = (w.queue, firing.name, firing.revision)
+            WHERE s.queue = ANY (shelves) AND (s.name, s.revision) = (firing.name, firing.revision)
               -- A revision can come twice, if a move of the database left its sequence behind.
               AND s.next_at < firing.next_tick AND (ticks.first <= s.last_fired_at) IS NOT TRUE
             FOR NO KEY UPDATE SKIP LOCKED) locked
@@ -77,9 +107,9 @@ BEGIN
         UPDATE runnerq.schedules s
         SET revision = DEFAULT, next_at = free.next_tick,
             last_fired_at = coalesce(free.last, s.last_fired_at)
-        FROM free WHERE s.ctid = free.ctid RETURNING s.name
+        FROM free WHERE s.ctid = free.ctid RETURNING s.queue, s.name
     ), signed AS (
-        INSERT INTO runnerq.firings (queue, name, advanced_by) SELECT w.queue, name, w.id FROM changed
+        INSERT INTO runnerq.firings (queue, name, advanced_by) SELECT queue, name, w.id FROM changed
         ON CONFLICT (queue, name) DO UPDATE SET advanced_by = w.id, taken_until = NULL
     )
     SELECT array_agg(name) INTO advanced FROM changed;
@@ -94,7 +124,8 @@ BEGIN
     RETURN QUERY SELECT * FROM runnerq.written(w, original);
     IF w.repeated THEN
         advanced := ARRAY(SELECT f.name FROM runnerq.firings f
-                          WHERE f.queue = w.queue AND f.name = ANY (names) AND f.advanced_by = w.id);
+                          WHERE f.queue = ANY (shelves) AND f.name = ANY (names)
+                            AND f.advanced_by = w.id);
     END IF;
     RETURN NEXT runnerq.answer(json_build_object('advanced', coalesce(advanced, '{}')));
 END $$;

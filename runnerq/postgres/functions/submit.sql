@@ -21,7 +21,8 @@ BEGIN
             WHERE (k.queue, k.type, k.key) = (w.queue, activity_type, wanted) FOR NO KEY UPDATE;
         END IF;
         IF policy = 'return_unfinished' AND owner IS NOT NULL THEN
-            IF (SELECT a.finished_at IS NULL FROM runnerq.activities a WHERE a.id = owner) THEN
+            -- One that has no row yet is earlier in this same batch.
+            IF (SELECT a.finished_at FROM runnerq.activities a WHERE a.id = owner) IS NULL THEN
                 RETURN owner;
             ELSIF NOT replacing THEN
                 replacing := true;

@@ -2,40 +2,37 @@
 -- There is always a row, so that the time comes back even if no schedule does.
 SELECT runnerq.now() AS now, s.*
 FROM (SELECT) clock LEFT JOIN (
-    SELECT * FROM runnerq.schedules WHERE queue = $1 AND name = coalesce($2, name)
+    SELECT * FROM runnerq.schedules WHERE queue IN ($1, runnerq.shelf($1)) AND name = coalesce($2, name)
 ) s ON true;
 
 -- name: take_schedules
-SELECT * FROM runnerq.take_schedules($1, $2, $3, $4, $5);
+SELECT plain.names || shelved.names, least(plain.next_look, shelved.next_look)
+FROM runnerq.take_schedules($1, $2, $3, $4, $5) plain,
+     runnerq.take_schedules(runnerq.shelf($1), $2, $3, $4, $5) shelved;
 
 -- name: load_due_schedules
 SELECT runnerq.now() AS now, s.*
 FROM (SELECT) clock LEFT JOIN (
     SELECT found.* FROM unnest($2::text[]) wanted, LATERAL (
-        SELECT * FROM runnerq.schedules WHERE (queue, name) = ($1, wanted) OFFSET 0) found
+        SELECT * FROM runnerq.schedules
+        WHERE queue IN ($1, runnerq.shelf($1)) AND name = wanted OFFSET 0) found
 ) s ON NOT s.paused AND s.next_at <= runnerq.now();
 
 -- name: save_schedule
-INSERT INTO runnerq.schedules AS s
-    (queue, name, activity_type, cron, timezone, catch_up, next_at, input, options)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-ON CONFLICT (queue, name) DO UPDATE SET
-    (activity_type, cron, timezone, catch_up, input, options, revision) =
-        ($3, $4, $5, $6, $8, $9, excluded.revision),
-    next_at = CASE WHEN (s.cron, s.timezone) = ($4, $5) THEN s.next_at ELSE $7 END;
+SELECT runnerq.save_schedule($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
 -- name: pause_schedule
 UPDATE runnerq.schedules SET paused = true, revision = DEFAULT
-WHERE queue = $1 AND name = $2
+WHERE queue IN ($1, runnerq.shelf($1)) AND name = $2
 RETURNING name;
 
 -- name: resume_schedule
 UPDATE runnerq.schedules SET paused = false, next_at = $4, revision = DEFAULT
-WHERE queue = $1 AND name = $2 AND revision = $3
+WHERE queue IN ($1, runnerq.shelf($1)) AND name = $2 AND revision = $3
 RETURNING name;
 
 -- name: delete_schedule
-DELETE FROM runnerq.schedules WHERE queue = $1 AND name = $2 RETURNING name;
+DELETE FROM runnerq.schedules WHERE queue IN ($1, runnerq.shelf($1)) AND name = $2 RETURNING name;
 
 -- name: fire_schedules
 SELECT * FROM runnerq.fire_schedules(

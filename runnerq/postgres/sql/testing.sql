@@ -49,7 +49,7 @@ WHERE a.queue = $1 AND (
        AND a.type = ANY ($2) AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (a.type, '')))
 UNION ALL
 SELECT format('schedule %s is due', s.name) FROM runnerq.schedules s
-WHERE s.queue = $1 AND NOT s.paused AND s.next_at <= runnerq.now()
+WHERE s.queue IN ($1, runnerq.shelf($1)) AND NOT s.paused AND s.next_at <= runnerq.now()
 LIMIT 5;
 
 -- name: events_of_others

@@ -111,7 +111,9 @@ class Scheduler:
                 await self._fire(plans[len(plans) // 2 :])
             return
         executor.bus.publish_all(fired.events)
-        for (schedule, _, _), skipped in plans:
+        submitted = {event.activity_id for event in fired.events}
+        for (schedule, _, activities), missed in plans:
+            skipped = missed + sum(new.id not in submitted for new in activities)
             if skipped and schedule.name in fired.advanced:
                 executor.bus.publish(
                     TicksSkipped(
