@@ -181,6 +181,11 @@ SUBSCRIPTION_LAG = _queue_gauge(
 SUBSCRIPTION_CONSUMING = _queue_gauge(
     "runnerq_subscription_consuming", "1 if a consumer is connected.", _SUBSCRIPTION
 )
+UNSERVED_VERSION = _queue_gauge(
+    "runnerq_version_unserved",
+    "Unfinished activities pinned to a version that no live worker serves.",
+    (*QUEUE, "version"),
+)
 FLEET = _queue_gauge(
     "runnerq_fleet_workers", "Workers that the fleet plugin has reported.", (*QUEUE, "status")
 )

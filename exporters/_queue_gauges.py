@@ -23,6 +23,7 @@ async def read_queue(storage: "PostgresStorage", served: Iterable[str]) -> Readi
     stats = await storage.stats(status=STATUSES)
     limits = await storage.limits()
     subscriptions = await storage.subscriptions()
+    versions = await storage.versions()
     fleet = Counter(executor.status for executor in await storage.executors())
 
     types = {*served, *(each.type for each in stats), *(each.type for each in limits if each.type)}
@@ -55,6 +56,9 @@ async def read_queue(storage: "PostgresStorage", served: Iterable[str]) -> Readi
         metrics.SUBSCRIPTION_LAG: {(queue, each.name): each.lag_seconds for each in subscriptions},
         metrics.SUBSCRIPTION_CONSUMING: {
             (queue, each.name): int(each.consuming) for each in subscriptions
+        },
+        metrics.UNSERVED_VERSION: {
+            (queue, each.version): sum(each.unserved.values()) for each in versions
         },
         metrics.FLEET: {
             (queue, status): fleet[status] for status in ("live", "draining", "stopped", "lost")

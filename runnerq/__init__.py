@@ -26,6 +26,7 @@ from runnerq.data.records import (
 )
 from runnerq.data.snapshots import ExecutorRecord, Snapshot
 from runnerq.data.summaries import Excerpt, Excerpts, TrendPoint
+from runnerq.data.versions import VersionRecord
 from runnerq.errors import (
     ActivityCancelledError,
     ActivityFailedError,
@@ -112,6 +113,7 @@ __all__ = [
     "SyncHandle",
     "TrendPoint",
     "Verdict",
+    "VersionRecord",
     "WaitRecord",
     "Worker",
     "WorkflowError",

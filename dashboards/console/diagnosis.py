@@ -12,8 +12,10 @@ from runnerq import (
     LimitRecord,
     QueueStat,
     ScheduleRecord,
+    Snapshot,
     Status,
     SubscriptionRecord,
+    VersionRecord,
     WaitRecord,
 )
 from runnerq.dashboards.console.formats import (
@@ -79,18 +81,19 @@ class Conditions:
     def since(self, moment: datetime) -> float:
         return (self.now - moment).total_seconds()
 
-    def obstacle(self, type: str) -> str:
+    def serving(self, type: str, version: str | None) -> list[Snapshot]:
+        live = (each.snapshot for each in self.executors if each.status == "live")
+        return [each for each in live if each.info.takes(type, version)]
+
+    def obstacle(self, type: str, version: str | None = None) -> str:
         """The likeliest reason that due work of a type has not started."""
-        limit = self.limit(type)
-        serving = [
-            each.snapshot
-            for each in self.executors
-            if each.status == "live" and type in each.snapshot.info.activity_types
-        ]
+        limit, serving = self.limit(type), self.serving(type, version)
         if (queue := self.limit(None)) and queue.paused:
             return "The whole queue is paused."
         if limit and limit.paused:
             return "This type is paused."
+        if version and not serving:
+            return f"No live worker serves version {version}, to which it is pinned."
         if self.executors and not serving:
             return "No live worker serves this type."
         if serving and all(len(s.state.running) >= s.info.max_concurrency for s in serving):
@@ -106,7 +109,8 @@ class Conditions:
         due_at = activity.due_at or self.now
         match activity.status:
             case Status.PENDING | Status.SCHEDULED if due_at <= self.now:
-                return f"Due for {age(self.since(due_at))}. {self.obstacle(activity.type)}"
+                obstacle = self.obstacle(activity.type, activity.version)
+                return f"Due for {age(self.since(due_at))}. {obstacle}"
             case Status.PENDING | Status.SCHEDULED if activity.attempts_spent:
                 retry = relative(due_at, self.now)
                 return f"Attempt {activity.attempts_spent} failed. The next is due {retry}."
@@ -190,12 +194,14 @@ def findings(
     running: Sequence[ActivityRecord],
     schedules: Sequence[ScheduleRecord],
     subscriptions: Sequence[SubscriptionRecord],
+    versions: Sequence[VersionRecord],
 ) -> list[Finding]:
     """All that needs attention, the worst first."""
     found = [
         *_lost_workers(conditions),
         *_expired_leases(conditions, running),
-        *_late_work(conditions, stats),
+        *_unserved_versions(versions),
+        *_late_work(conditions, stats, versions),
         *_dead_letters(stats),
         *_late_controls(conditions, schedules, subscriptions),
     ]
@@ -227,8 +233,23 @@ def _expired_leases(conditions: Conditions, running: Sequence[ActivityRecord]) -
         )
 
 
-def _late_work(conditions: Conditions, stats: Sequence[QueueStat]) -> Iterator[Finding]:
-    reported = set()
+def _unserved_versions(versions: Sequence[VersionRecord]) -> Iterator[Finding]:
+    for each in versions:
+        for type, count in each.unserved.items():
+            yield Finding(
+                "bad",
+                f"No live worker serves version {each.version}",
+                f"It has {count:,} unfinished of {type}. Start a worker of that version, or "
+                "repin the work.",
+                "/activities",
+                {"type": type},
+            )
+
+
+def _late_work(
+    conditions: Conditions, stats: Sequence[QueueStat], versions: Sequence[VersionRecord]
+) -> Iterator[Finding]:
+    reported = {type for each in versions for type in each.unserved}
     for stat in sorted(stats, key=lambda each: -(each.oldest_due_age or 0)):
         late = stat.oldest_due_age or 0
         if late > LATE_AFTER and stat.type not in reported:

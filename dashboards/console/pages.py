@@ -48,8 +48,8 @@ async def overview(site: Site, request: Request) -> Response:
     window = request.query_params.get("window", "15m").strip().lower()
     if window not in WINDOWS:
         raise HTTPException(400, f"The window must be one of {', '.join(WINDOWS)}.")
-    stats, trend, conditions, (failures, running), schedules, subscriptions = await asyncio.gather(
-        storage.stats(),
+    work, trend, conditions, (failures, running), schedules, subscriptions = await asyncio.gather(
+        asyncio.gather(storage.stats(), storage.versions()),
         storage.trend(WINDOWS[window]),
         Conditions.read(storage),
         asyncio.gather(
@@ -59,6 +59,7 @@ async def overview(site: Site, request: Request) -> Response:
         site.client.schedules.list(),
         storage.subscriptions(),
     )
+    stats, versions = work
     completed, failed = sum(p.completed for p in trend), sum(p.failed for p in trend)
     busiest = max(point.completed + point.failed for point in trend) / trend[0].seconds
     per, unit = (1, "second") if busiest >= 2 else (60, "minute")
@@ -68,7 +69,7 @@ async def overview(site: Site, request: Request) -> Response:
         "overview.html",
         now=conditions.now,
         conditions=conditions,
-        findings=findings(conditions, stats, running, schedules, subscriptions),
+        findings=findings(conditions, stats, running, schedules, subscriptions, versions),
         depths=_depths(stats),
         types=sorted({stat.type for stat in stats}),
         statuses=list(Status),

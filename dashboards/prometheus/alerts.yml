@@ -90,6 +90,14 @@ groups:
           summary: A listener or a plugin keeps failing on {{ $labels.instance }}.
           runbook: docs/alerts.md#runnerqlistenererrors
 
+      - alert: RunnerQVersionUnserved
+        expr: max by (queue, version) (runnerq_version_unserved) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No worker of queue {{ $labels.queue }} serves version {{ $labels.version }}.
+          runbook: docs/alerts.md#runnerqversionunserved
+
       - alert: RunnerQLeftPaused
         expr: max by (queue) (runnerq_activity_paused) == 1
         for: 2h

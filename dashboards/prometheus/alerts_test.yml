@@ -149,6 +149,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'runnerq_version_unserved{queue="bad", version="blue"}', values: 3+0x10}
+      - {series: 'runnerq_version_unserved{queue="restarted", version="blue"}', values: 3+0x2 0+0x8}
+    alert_rule_test:
+      - alertname: RunnerQVersionUnserved
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {queue: bad, version: blue, severity: warning}
+            exp_annotations:
+              summary: No worker of queue bad serves version blue.
+              runbook: docs/alerts.md#runnerqversionunserved
+
+  - interval: 1m
+    input_series:
       - {series: 'runnerq_activity_paused{queue="bad", activity_type="ship"}', values: 1+0x130}
       - {series: 'runnerq_activity_paused{queue="resumed", activity_type="ship"}', values: 1+0x100 0+0x30}
     alert_rule_test:

@@ -20,6 +20,7 @@ from runnerq.cli.commands import (
     show,
     steer,
     submit,
+    versions,
 )
 from runnerq.cli.commands.worker import worker
 from runnerq.cli.demo import demo
@@ -32,6 +33,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         show.show,
         reads.stats,
         reads.fleet,
+        versions.versions,
         reads.tail,
         conversations.stream,
         observe.console,
@@ -43,6 +45,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         steer.run_now,
         steer.reschedule,
         steer.set_priority,
+        steer.repin,
         steer.delete,
         limits.pause,
         limits.resume,

@@ -28,6 +28,11 @@ class ExecutorInfo(Record):
     version: str | None = None
     # The other versions whose pinned work it takes.
     serves: tuple[str, ...] = ()
+    retiring: bool = False
+
+    def takes(self, type: str, version: str | None) -> bool:
+        """Whether it runs work of a type that is pinned to a version, or to none."""
+        return type in self.activity_types and version in (None, self.version, *self.serves)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

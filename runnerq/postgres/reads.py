@@ -23,12 +23,14 @@ from runnerq.data.records import (
 )
 from runnerq.data.snapshots import ExecutorRecord, Snapshot
 from runnerq.data.summaries import Excerpt, Excerpts, TrendPoint
+from runnerq.data.versions import VersionRecord
 from runnerq.data.workflows import CompensationRecord, StreamRecord
 from runnerq.events import ActivityEvent
 from runnerq.postgres.calls import Role
 from runnerq.postgres.rows import to_activity, to_event, to_failure
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
+from runnerq.rules.versions import PinnedWork, summarise
 
 MAX_POINTS = 500
 
@@ -217,6 +219,12 @@ class Reads(Role):
                 status = "stopped" if stopped else "lost"
             records.append(ExecutorRecord(snapshot=snapshot, last_seen=last_seen, status=status))
         return records
+
+    async def versions(self) -> builtins.list[VersionRecord]:
+        """The versions that have unfinished pinned work or live workers, by name."""
+        pinned = [PinnedWork(*row) for row in await self._calls.fetch("pinned_work")]
+        live = [each.snapshot.info for each in await self.executors() if each.status == "live"]
+        return summarise(pinned, live)
 
     async def save_executor(
         self, snapshot: Snapshot, *, interval: Duration = 10, stopped: bool = False

@@ -76,7 +76,10 @@ class Submitted(NamedTuple):
 
 
 class Deployment(NamedTuple):
-    """A worker's `version`, all those whose work it `serves`, and the types that it `pins`."""
+    """The `version` that a worker gives to the types that it `pins`, and all that it `serves`.
+
+    With no version, it leaves new work of those types to others.
+    """
 
     version: str | None = None
     serves: Sequence[str] | None = None

@@ -163,9 +163,11 @@ class Environment:
 
     async def _outstanding_work(self) -> list[str]:
         workers = list(self._watched.serving.values())
-        types = {type for worker in workers for type in worker.snapshot().info.activity_types}
+        infos = [worker.snapshot().info for worker in workers]
+        types = {type for info in infos for type in info.activity_types}
+        versions = {each for info in infos for each in (info.version, *info.serves) if each}
         # The workers are asked last: a run's outcome is committed before its listeners hear of it.
-        return await self._watched.outstanding_work(types) or [
+        return await self._watched.outstanding_work(types, versions) or [
             f"{run.type} {run.id} still holds its slot"
             for worker in workers
             for run in worker.snapshot().state.running

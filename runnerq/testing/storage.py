@@ -60,8 +60,11 @@ class WatchedStorage(PostgresStorage):
         for topic in get_args(Topic):
             self._calls.hints.send(topic, None)
 
-    async def outstanding_work(self, types: Collection[str]) -> builtins.list[str]:
-        return [row[0] for row in await self._calls.fetch("outstanding_work", list(types))]
+    async def outstanding_work(
+        self, types: Collection[str], versions: Collection[str]
+    ) -> builtins.list[str]:
+        rows = await self._calls.fetch("outstanding_work", list(types), list(versions))
+        return [row[0] for row in rows]
 
     async def events_of_others(self, names: Collection[str]) -> builtins.list[ActivityEvent]:
         """The stored events that none of `workers` wrote, and that are not in `published`."""

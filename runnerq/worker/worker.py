@@ -58,6 +58,7 @@ class Worker(Publisher):
         retention: When to delete finished trees. By default they are kept.
         version: Names the deployed code. Pinned activities that this worker starts stay with it.
         serves: Other versions whose pinned work this code can run.
+        retiring: Finish the work that is pinned to its versions, and pin no more.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Worker(Publisher):
         retention: Retention | None = None,
         version: str | None = None,
         serves: Iterable[str] = (),
+        retiring: bool = False,
     ) -> None:
         settings = Settings(
             concurrency=checks.count("concurrency", concurrency),
@@ -98,6 +100,9 @@ class Worker(Publisher):
         self._serves = tuple(
             sorted(set(map(checks.version, _listed("serves", serves))) - {self._version})
         )
+        if retiring and self._version is None:
+            raise ConfigurationError("a retiring worker needs the version whose work it finishes")
+        self._retiring = bool(retiring)
         self._labels = FrozenStrings(checks.string_mapping("labels", labels))
         self._only_types = None if activity_types is None else _type_names(activity_types)
         self._registrations: dict[str, Registration] = {}
@@ -190,6 +195,7 @@ class Worker(Publisher):
             labels=self._labels,
             version=self._version,
             serves=self._serves,
+            retiring=self._retiring,
         )
         return Snapshot(info=info, state=self._tally.state(), counters=self._tally.counters())
 
@@ -275,7 +281,7 @@ class Worker(Publisher):
     def _deployment(self, served: Mapping[str, Registration]) -> Deployment:
         versions = [each for each in (self._version, *self._serves) if each]
         pins = [name for name, registration in served.items() if registration.pinned]
-        return Deployment(self._version, versions or None, pins or None)
+        return Deployment(None if self._retiring else self._version, versions or None, pins or None)
 
     async def _give_up_starting(self, accepted: list[object]) -> None:
         """Let the observers that had got ready free what they took, such as a port."""

@@ -125,6 +125,13 @@ async def test_running_work_names_its_worker_until_that_is_lost(
     assert rows(await http.get("/fleet"), "gone") == [worker.id]
 
 
+async def test_work_whose_version_is_gone_is_named(http, client):
+    handle = await client.submit(echo, 1)
+    await client.repin(handle.id, "<blue>")
+    for page in ("/", f"/activities/{handle.id}"):
+        assert "No live worker serves version &lt;blue&gt;" in (await http.get(page)).text
+
+
 async def test_controls_show_schedules_limits_and_subscriptions(runnerq_env, http, client, storage):
     await client.schedules.set("hourly", echo, 1, cron="0 * * * *", timezone="Europe/Paris")
     await client.set_limit(echo, max_concurrent=3, rate=(10, 1))

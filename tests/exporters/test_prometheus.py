@@ -138,6 +138,13 @@ async def test_depth_is_counted_once_for_each_queue(dsn, client, start_exported,
     assert read()("queue_depth", queue="other") is None
 
 
+async def test_work_whose_version_is_gone(client, start_exported, read):
+    await client.repin((await client.submit(fine)).id, "blue")
+    await start_exported(fine, plugins=["fleet"], version="green")
+    await eventually(lambda: read()("version_unserved", version="green") == 0)
+    assert read()("version_unserved", version="blue") == 1
+
+
 async def test_limits_pauses_subscriptions_and_the_fleet(storage, client, start_exported, read):
     await client.set_limit(fine, max_concurrent=4, rate=(30, 60))
     await client.pause(fine)

@@ -13,7 +13,9 @@ from runnerq.postgres.embedded import EmbeddedPostgres
 from runnerq.postgres.link.statements import SQL
 from tests.support.watching import eventually
 
-STEP = "SELECT 'step', 'run', NULL::uuid, NULL, {}, NULL FROM {} WHERE $1::text || $2::uuid <> ''"
+STEP = """
+SELECT 'step', 'run', NULL::uuid, NULL, {}, NULL, 1 FROM {} WHERE $1::text || $2::uuid <> ''
+"""
 SLOW_HISTORY = STEP.format("'1'", "pg_sleep(2)")
 BACKENDS = """
 SELECT count(*) FROM pg_stat_activity

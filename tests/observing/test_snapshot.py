@@ -61,6 +61,7 @@ async def test_a_snapshot_describes_the_worker_as_it_is_now(client, storage, mak
         "labels": {"region": "eu-west-1"},
         "version": None,
         "serves": [],
+        "retiring": False,
     }
     run = {"id": str(handle.id), "type": "gated", "attempt": 1, "hung": False}
     assert plain["state"] == {

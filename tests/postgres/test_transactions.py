@@ -126,7 +126,7 @@ async def test_sqlalchemy_decides_even_when_the_submit_comes_first(client, stora
     assert (await storage.get_input(kept.id)).data == {"n": 2}
 
 
-async def test_what_cannot_roll_back_is_refused(client, storage, db, dsn, engine, empty_dsn):
+async def test_what_cannot_roll_back_is_refused(empty_dsn, client, storage, db, dsn, engine):
     async with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as autocommit:
         for connection in (db, autocommit):
             with pytest.raises(ConfigurationError, match="no open transaction"):

@@ -86,6 +86,21 @@ async def test_versions_share_their_types_limit_and_its_order(client, storage, l
     assert not await claim(storage, BLUE)
 
 
+async def test_a_retiring_worker_finishes_its_work_and_pins_no_more(client, storage, start_worker):
+    @activity
+    async def plain(ctx) -> None: ...
+
+    new, old = await client.submit_many(flow, [[], []])
+    await client.repin(old.id, "blue")
+    await old.send("inbox", "end")
+    await start_worker(flow, plain, version="blue", retiring=True, deps="blue")
+    await old.result(30)
+    await (await client.submit(plain)).result(30)
+    assert (await storage.get_activity(new.id)).attempt == 0
+    with pytest.raises(ConfigurationError, match="retiring"):
+        Worker(storage, [plain], retiring=True)
+
+
 async def test_a_worker_of_the_last_release_never_claims_it(client, dsn, storage):
     await pinned(client, 1)
     free = await client.submit(Job)

@@ -83,6 +83,7 @@ def _executor_row(record: ExecutorRecord) -> dict[str, object]:
         "worker": info.id[:8],
         "status": record.status,
         "host": info.hostname,
+        "version": info.version or "",
         "slots": f"{len(record.snapshot.state.running)}/{info.max_concurrency}",
         "done": counters.succeeded,
         "retried": counters.retried,

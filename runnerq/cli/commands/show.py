@@ -103,6 +103,7 @@ def _facts(
         "attempt": f"{record.attempt} of {record.max_attempts or 'unlimited'}",
         "generation": record.generation,
         "priority": record.priority,
+        "pinned to": record.version,
         "progress": text.progress_made(record.progress),
         "created": text.stamp(record.created_at),
         "due": "" if record.finished_at else text.stamp(record.due_at),

@@ -11,11 +11,12 @@ from uuid import UUID
 
 import click
 
-from runnerq import ActivityNotFoundError, Client, InvalidStatusError, Status
+from runnerq import ActivityNotFoundError, ActivityRecord, Client, InvalidStatusError, Status
 from runnerq.cli.base import FAILED, Command, open_storage, shared
 from runnerq.cli.terminal import output, values
 from runnerq.cli.terminal.text import counted
 from runnerq.data import records
+from runnerq.rules import checks
 
 if TYPE_CHECKING:
     from runnerq.postgres import PostgresStorage
@@ -31,6 +32,8 @@ class Action(NamedTuple):
     statuses: Collection[Status]
     perform: Callable[[Client, UUID], Awaitable[None]]
     roots_only: bool = False
+    # Narrows what a filter matches.
+    suits: Callable[[ActivityRecord], bool] = lambda _: True
 
 
 @dataclass(slots=True)
@@ -111,6 +114,26 @@ async def set_priority(priority: records.Priority, **selection: Any) -> None:
 
 @click.command(cls=Command)
 @_selection
+@click.argument("version", type=values.NAME)
+@click.option("--from", "pinned_to", type=values.NAME, help="Only those pinned to this version.")
+async def repin(version: str, pinned_to: str | None, **selection: Any) -> None:
+    """Pin activities to another version. A filter matches only those that are pinned."""
+    version = checks.version(version)
+    old = pinned_to and checks.version(pinned_to)
+    if old and selection["ids"]:
+        raise click.UsageError("give either ids, or a filter such as --from")
+    action = Action(
+        f"pinned to {version}",
+        records.UNFINISHED | records.FAILED,
+        lambda client, each: client.repin(each, version),
+        suits=lambda record: record.version == old if old else record.version is not None,
+    )
+    selection["everything"] |= bool(old)
+    await _steer(action, **selection)
+
+
+@click.command(cls=Command)
+@_selection
 async def delete(**selection: Any) -> None:
     """Delete finished trees, given their roots."""
     await _steer(Action("deleted", records.FINISHED, Client.delete, roots_only=True), **selection)
@@ -135,7 +158,7 @@ async def _steer(
         if ids:
             targets = [await _named(storage, action, id) for id in dict.fromkeys(ids)]
         else:
-            targets = await _matching(storage, filters, limit)
+            targets = await _matching(storage, action, filters, limit)
         try:
             if not dry_run:
                 with output.progress("Working", len(targets)) as advance:
@@ -161,15 +184,17 @@ async def _named(storage: PostgresStorage, action: Action, id: UUID) -> Target:
 
 
 async def _matching(
-    storage: PostgresStorage, filters: dict[str, Any], limit: int | None
+    storage: PostgresStorage, action: Action, filters: dict[str, Any], limit: int | None
 ) -> list[Target]:
     """Oldest first, so that a parent is cancelled before the loss of a child can fail it."""
     targets: list[Target] = []
+    after = None
     while size := PAGE if limit is None else min(PAGE, limit - len(targets)):
-        page = await storage.list(limit=size, after=targets[-1].id if targets else None, **filters)
-        targets += (Target(record.id, record.type, record.status) for record in page)
+        page = await storage.list(limit=size, after=after, **filters)
+        targets += (Target(each.id, each.type, each.status) for each in page if action.suits(each))
         if len(page) < size:
             break
+        after = page[-1].id
     return targets[::-1]
 
 

@@ -36,6 +36,7 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
     "--app-version", values.NAME, "Names this code. Pinned work that it starts stays with it."
 )
 @_setting("--serves", values.NAME, "Run this version's pinned work too. Repeatable.", multiple=True)
+@_setting("--retiring", bool, "Finish its pinned work, and pin no more.", is_flag=True)
 @_setting("--shutdown-grace", DURATION, "How long a drain lets handlers finish (25s).")
 @_setting("--lease", DURATION, "How long a claim outlives its last heartbeat (60s).")
 @_setting("--heartbeat", DURATION, "How often leases are renewed (10s).")

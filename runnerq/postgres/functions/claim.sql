@@ -174,9 +174,8 @@ BEGIN
     END IF;
     PERFORM runnerq.wake_sleepers(w, types, greatest(wanted, 100));
     IF own.serves IS NOT NULL THEN
-        SELECT types || array_agg(of_type), versions || array_agg(pinned_to) INTO types, versions
-        FROM unnest(own.serves) pinned_to, runnerq.pinned_types(w.queue, pinned_to) of_type
-        WHERE of_type = ANY (types);
+        SELECT array_agg(lane.type), array_agg(lane.version) INTO types, versions
+        FROM runnerq.served_lanes(w.queue, types, own) lane;
     END IF;
 
     FOR lanes IN

@@ -27,6 +27,18 @@ LANGUAGE sql STABLE AS $$
     SELECT type FROM seen WHERE type <> ''
 $$;
 
+-- The lanes that a worker with a deployment claims from, where '' is the version of unpinned work.
+-- One that is retiring has no version to give, and so starts nothing new of the types that it pins.
+CREATE OR REPLACE FUNCTION runnerq.served_lanes(on_queue text, types text[], own runnerq.deployment)
+RETURNS TABLE (type text, version text) LANGUAGE sql STABLE AS $$
+    SELECT of_type, '' FROM unnest(types) of_type
+    WHERE own.version IS NOT NULL OR (of_type = ANY (own.pins)) IS NOT TRUE
+    UNION ALL
+    SELECT of_type, pinned_to
+    FROM unnest(own.serves) pinned_to, runnerq.pinned_types(on_queue, pinned_to) of_type
+    WHERE of_type = ANY (types)
+$$;
+
 -- Unfinished work by version and type, each counted up to 10,000.
 CREATE OR REPLACE FUNCTION runnerq.pinned_work(on_queue text)
 RETURNS TABLE (version text, type text, unfinished bigint, exact boolean)

@@ -35,7 +35,8 @@ END $$;
 SELECT runnerq.skip_time($1, $2);
 
 -- name: outstanding_work
--- What is running, and what workers that serve the types $2 would do without time passing.
+-- What is running, and what workers that serve the types $2 and the versions $3 would do without
+-- time passing.
 WITH held_back AS (
     SELECT l.type FROM runnerq.limits l
     WHERE l.queue = $1 AND (l.paused OR l.rate_count <= (
@@ -46,7 +47,8 @@ SELECT format('%s %s is %s', a.type, a.id, a.status) FROM runnerq.activities a
 WHERE a.queue = $1 AND (
     a.status = 'running'
     OR a.status IN ('pending', 'scheduled', 'waiting') AND a.due_at <= runnerq.now()
-       AND a.type = ANY ($2) AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (a.type, '')))
+       AND a.type = ANY ($2) AND (a.version IS NULL OR a.version = ANY ($3))
+       AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (a.type, '')))
 UNION ALL
 SELECT format('schedule %s is due', s.name) FROM runnerq.schedules s
 WHERE s.queue IN ($1, runnerq.shelf($1)) AND NOT s.paused AND s.next_at <= runnerq.now()

@@ -32,6 +32,7 @@ async def doctor(older_than: float) -> None:
                 *await _tried("write", writing.write(storage)),
                 *await _tried("listen", listening.listen(storage)),
                 *await _tried("workers", work.workers(storage)),
+                *await _tried("versions", work.versions(storage)),
                 *await _tried("runs", runs.runs(storage)),
                 *await _tried("pauses", work.pauses(storage)),
                 *await _tried("subscriptions", work.subscriptions(storage)),

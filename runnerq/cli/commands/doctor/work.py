@@ -31,6 +31,19 @@ async def workers(storage: PostgresStorage) -> list[Finding]:
     ] or [Finding("workers", "ok", f"{counted(len(live), 'live worker')}, and no unserved work")]
 
 
+async def versions(storage: PostgresStorage) -> list[Finding]:
+    return [
+        Finding(
+            "versions",
+            "problem",
+            f"no live worker serves version {each.version!r} of {type!r}, which has {count:,} "
+            "unfinished: start one with that --app-version, or `runnerq repin` the work",
+        )
+        for each in await storage.versions()
+        for type, count in each.unserved.items()
+    ]
+
+
 async def pauses(storage: PostgresStorage) -> list[Finding]:
     """What someone set up on purpose, and may have forgotten."""
     return [
