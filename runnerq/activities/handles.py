@@ -144,7 +144,9 @@ class ActivityHandle(Generic[Out_co]):
     async def latest(self, name: str, type: Any = Any) -> Any:
         """The last value that the handler has emitted to a stream, or None."""
         name = checks.name("a stream's name", name)
-        return await self._access.streams.latest(self.id, name, codec_for(type))
+        codec, read = codec_for(type), self._access.streams.latest
+        data = await self._once("latest", lambda: read(self.id, name))
+        return data and codec.decode(data, f"the last item of stream {name!r}")
 
     async def _once(self, label: str, command: Callable[[], Awaitable[Any]]) -> Any:
         run = _replaying_run()

@@ -65,9 +65,9 @@ class Streams:
                     return
                 await bell.wait(POLL_INTERVAL)
 
-    async def latest(self, id: UUID, name: str, codec: Codec) -> Any:
+    async def latest(self, id: UUID, name: str) -> str | None:
         items = (await self._read(id, name, None)).items
-        return codec.decode(items[-1].data, f"the last item of stream {name!r}") if items else None
+        return items[-1].data if items else None
 
     async def _read(self, id: UUID, name: str, after: int | None) -> StreamPage:
         page = await self._storage.read_stream(id, name, after, PAGE)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 from runnerq.errors import SubscriptionError
-from runnerq.events import ActivityEvent
+from runnerq.events import ActivityDeadLetter, ActivityEvent, ActivityFailed
 from runnerq.postgres.arguments import (
     SECONDS_FOR_A_TREE,
     SECONDS_PER_BYTE,
@@ -27,6 +27,9 @@ from runnerq.storage.messages import (
     Write,
 )
 
+# These may have a tree to cancel, and compensations to submit.
+_BAD_ENDINGS = (ActivityFailed, ActivityDeadLetter)
+
 
 class ForRuns(Role):
     """See `RunStorage` for what each of these promises."""
@@ -41,6 +44,9 @@ class ForRuns(Role):
         deployment: Deployment = UNVERSIONED,
     ) -> Exchanged:
         ids, tokens, durations, results, endings, progresses = columns(outcomes, 6)
+        extra_time = sum(map(len, filter(None, results))) * SECONDS_PER_BYTE
+        if any(ending.event in _BAD_ENDINGS for ending in filter(None, endings)):
+            extra_time = SECONDS_FOR_A_TREE
         reply = await self._calls.write(
             "exchange",
             write,
@@ -54,7 +60,7 @@ class ForRuns(Role):
             wanted,
             lease,
             *deployment,
-            extra_time=sum(map(len, filter(None, results))) * SECONDS_PER_BYTE,
+            extra_time=extra_time,
         )
         return Exchanged(reply.events, reply.claims, reply.refused, reply.answer["next_due"])
 
@@ -74,7 +80,10 @@ class ForRuns(Role):
         self, write: Write, most: int, spared: Sequence[Beat]
     ) -> Sequence[ActivityEvent]:
         ids, tokens, _ = columns(spared, 3)
-        return (await self._calls.write("reap", write, most, ids, tokens)).events
+        reply = await self._calls.write(
+            "reap", write, most, ids, tokens, extra_time=SECONDS_FOR_A_TREE
+        )
+        return reply.events
 
     async def release(self, write: Write, spared: Sequence[Beat]) -> Sequence[ActivityEvent]:
         ids, tokens, _ = columns(spared, 3)

@@ -56,6 +56,8 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
         with observers.around(observers.around_run, ctx), ChildrenEndHere():
             try:
                 result = await _call(run, registration, recorder, ctx)
+                if workflow.opened:
+                    await workflow.opened.check_not_undone()
             finally:
                 run.handler_ended = True
                 if workflow.opened:

@@ -71,6 +71,7 @@ async def undo(journal: Journal, name: str) -> None:
     else:
         await journal.steps_ended()  # one may still be having the effect that is to be undone
         with journal.performing():
+            await journal.record_given_up()
             ids = (await journal.act("undo", name))["value"]
     undoing: Activity[Any, Any] = Activity("compensation")
     access = journal.recorder.access

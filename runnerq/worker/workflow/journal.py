@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from runnerq.activities.handles import current_run
+from runnerq.data.failures import Failure
 from runnerq.data.records import StepKind
 from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import checks
@@ -41,6 +42,9 @@ class Journal:
         self.history = History({}, {}, {})
         # Made when there are records to replay, or a patch is asked about.
         self.patches: Patches | None = None
+        # Steps that raised, or were cancelled, into the handler and left no record.
+        self.given_up: dict[str, BaseException] = {}
+        self._checkpointed: set[str] = set()
         self.continuing = False
         self.next_input: str | None = None
         self._owed: dict[Owed, asyncio.Future[None] | None] = {}
@@ -179,8 +183,20 @@ class Journal:
         """What an earlier run recorded. If there is nothing, the caller may go on to do it."""
         step = await self.replayed(name, kind)
         if step is None:
+            await self.check_not_undone()
             await self.begin_new_work(name)
         return step
+
+    async def check_not_undone(self) -> None:
+        """A replay that misses an `undo` would go on as if the effects still stood."""
+        if self.patches and self.patches.undo_ahead():
+            await settle()  # another branch may be on its way there
+            if name := self.patches.undo_ahead():
+                raise WorkflowError(
+                    f"an earlier run undid its effects at {name!r}, and this replay has taken "
+                    "another path: decide to undo only on what is recorded, such as a "
+                    "StepFailedError from a step with its own max_attempts and timeout"
+                )
 
     async def patched(self, name: str) -> bool:
         self.check_open()
@@ -211,6 +227,13 @@ class Journal:
     def record_before_new_work(self, write: Owed) -> None:
         """For what only matters to a replay if the handler goes on to record something else."""
         self._owed[write] = None
+
+    async def record_given_up(self) -> None:
+        """As failed, so that no replay does them after all."""
+        while self.given_up:
+            name, error = self.given_up.popitem()
+            if name not in self._checkpointed:
+                await self.record(Step(name, "run", None, Failure.from_exception(error)), None)
 
     async def replayed(self, name: str, kind: StepKind) -> Step | None:
         await self.load()
@@ -296,6 +319,7 @@ class Journal:
 
     def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
         run = self.run
+        self._checkpointed.add(step.name)
         checkpoint = Checkpoint(run.id, run.claim.token, step, duration)
         return self.recorder.checkpoints.add((run, checkpoint), len(step.result or ""))
 

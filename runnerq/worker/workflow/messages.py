@@ -8,6 +8,7 @@ from uuid import UUID
 
 from runnerq.activities import messages
 from runnerq.activities.payloads import Codec
+from runnerq.activities.snooze import Snooze
 from runnerq.data.failures import Failure
 from runnerq.errors import (
     InvalidStatusError,
@@ -74,6 +75,8 @@ async def _take_the_next(journal: Journal, topic: str, timeout: float | None) ->
     name, is_new = f"{key}:{journal.number(key)}", False
     try:
         is_new = await journal.replayed(name, "receive") is None
+        if is_new:
+            _leave_if_late(journal)
         return await waits.wait(journal, name, "receive", timeout, topic=topic)
     except asyncio.CancelledError:
         # As by asyncio.timeout. The next receive takes its place.
@@ -84,6 +87,15 @@ async def _take_the_next(journal: Journal, topic: str, timeout: float | None) ->
         raise
     finally:
         journal.receiving.remove(key)
+
+
+def _leave_if_late(journal: Journal) -> None:
+    """A busy inbox never parks its reader, so a fresh run takes over before this one times out."""
+    run = journal.run
+    if run.claim.timeout and asyncio.current_task() is run.task:
+        has_made_progress = journal.number(f"{RESERVED}received") > 1
+        if has_made_progress and run.age() > run.claim.timeout / 2:
+            raise Snooze(0)
 
 
 async def _put_back(journal: Journal, name: str, topic: str) -> None:

@@ -46,6 +46,11 @@ class Patches:
             for name, step in history.steps.items()
             if step.kind == "patch" and (following := json.loads(step.result or "{}")).get("taken")
         }
+        self._undos = [
+            name
+            for name, step in history.steps.items()
+            if step.kind == "undo" and step.result != "[]"
+        ]
 
     def reach(self, name: str) -> None:
         """A call has been made. Its step retries and its rejection, if any, go with it."""
@@ -69,6 +74,11 @@ class Patches:
     def has_gone_further(self) -> bool:
         """Whether an earlier run left a record that is newer than all that this one has reached."""
         return self._newest > self._reached
+
+    def undo_ahead(self) -> str | None:
+        """A `ctx.undo` that an earlier run made, further on than this one has got."""
+        places = self._history.places
+        return next((name for name in self._undos if places[name] > self._reached), None)
 
     def owed(self, next_call: str | None) -> list[Step]:
         names, self._unrecorded = self._unrecorded, []

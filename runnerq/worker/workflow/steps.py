@@ -42,18 +42,23 @@ async def run_step(
     except ConfigurationError as error:
         raise WorkflowError(f"step {name!r}: {error}") from error
     step = await journal.recorded(name, "run")
-    while step is None:
-        if retries:
-            await retries.wait_for_turn()
-        perform = functools.partial(_perform, journal, ctx, name, codec, arguments, retries)
-        with journal.performing():
-            await journal.run.confirm_claim()
-            if is_async(function):
-                step = await perform(function)
-            else:
-                step = await _in_background(
-                    journal, _ThreadedCall(journal, function, retries), perform
-                )
+    try:
+        while step is None:
+            if retries:
+                await retries.wait_for_turn()
+            perform = functools.partial(_perform, journal, ctx, name, codec, arguments, retries)
+            with journal.performing():
+                await journal.run.confirm_claim()
+                if is_async(function):
+                    step = await perform(function)
+                else:
+                    step = await _in_background(
+                        journal, _ThreadedCall(journal, function, retries), perform
+                    )
+    except (Exception, asyncio.CancelledError) as error:
+        if not journal.performance:
+            journal.given_up[name] = error
+        raise
     if step.failure:
         raise StepFailedError(name, step.failure)
     return codec.decode(step.result or "null", f"the recorded value of step {name!r}")
@@ -71,6 +76,11 @@ def _step_codec(name: str, function: Callable[..., Any], returns: Any) -> Codec:
         raise WorkflowError(
             f"step {name!r} needs the function itself, then its arguments: "
             f"ctx.run({name!r}, charge, order), not ctx.run({name!r}, charge(order))"
+        )
+    if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+        raise WorkflowError(
+            f"step {name!r} needs a function that returns a value, not a generator: loop over it "
+            "in one, and hand each item to ctx.emit"
         )
     try:
         return codec_for(signatures.return_type(function) if returns is FROM_FUNCTION else returns)

@@ -84,6 +84,7 @@ class Workflow:
                 f"step {step.name!r} called continue_as_new, which ends the whole run: "
                 "return from the step, and call it in the handler"
             )
+        await journal.check_not_undone()
         await journal.begin_new_work()
         limit = self.run.executor.storage.max_payload_bytes
         data = input_codec(self.activity, input).encode(

@@ -218,3 +218,51 @@ async def test_one_compensation_too_many_is_refused_and_the_rest_run(env, db, un
         await handle.result(30)
     await env.run_until_idle()
     assert undone == ["a"]
+
+
+@pytest.mark.parametrize("trouble", ["raises", "times out"])
+async def test_a_step_that_was_given_up_for_an_undo_is_not_run_by_a_replay(client, serve, trouble):
+    ledger, tried = [], []
+
+    async def ship():
+        tried.append(True)
+        if len(tried) == 1:
+            await asyncio.sleep(NEVER if trouble == "times out" else 0)
+            raise ConnectionError
+        ledger.append("shipped")
+
+    @activity
+    async def flow(ctx):
+        await ctx.compensate(reverse, "refund", step="refund")
+        try:
+            async with asyncio.timeout(0.5 if trouble == "times out" else None):
+                await ctx.run("ship", ship)
+        except Exception:
+            await ctx.undo("not shipped")
+            await ctx.sleep("replay", 0.01)
+            return "refunded"
+        return "shipped"
+
+    await serve(flow, reverse, deps=ledger)
+    assert (await (await client.submit(flow)).result(30), ledger) == ("refunded", ["refund"])
+
+
+@pytest.mark.parametrize("other_path", ["step", "branch", "return"])
+async def test_no_replay_goes_round_an_undo(other_path, client, start_worker):
+    @activity(retry_delay=0)
+    async def forgetful(ctx) -> str:
+        await ctx.compensate(reverse, "charge", step="refund")
+        if ctx.attempt == 1:
+            await ctx.undo("undo")
+            raise ConnectionError
+        if other_path == "step":
+            await ctx.run("ship", ctx.deps.append, "ship")
+        elif other_path == "branch":
+            await ctx.gather(ctx.run("ship", ctx.deps.append, "ship"))
+        return "shipped"
+
+    done = []
+    await start_worker(forgetful, reverse, deps=done, wait_grace=60)
+    with pytest.raises(ActivityFailedError, match="undid its effects at 'undo'"):
+        await (await client.submit(forgetful)).result(30)
+    assert done == ["charge"]

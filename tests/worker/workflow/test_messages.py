@@ -17,6 +17,7 @@ from runnerq import (
     activity,
     events,
 )
+from runnerq.activities.handles import current_run
 from runnerq.data.ids import new_ids
 from runnerq.runtime.tasks import settle
 from tests.support.proxy import Proxy
@@ -286,3 +287,50 @@ async def test_a_receive_that_is_cancelled_as_it_takes_puts_its_message_back(
     await handle.result(30)
     assert await (await client.find(flow, "chat-7")).result(30) == "b"
     await assert_histories_fold(storage)
+
+
+async def test_a_busy_reader_hands_over_before_its_timeout(client, start_worker, storage):
+    @activity(timeout=100, max_attempts=1)
+    async def reader(ctx) -> list:
+        seen = []
+        async for message in ctx.messages("inbox", idle=0):
+            seen.append(await ctx.run(f"turn-{message}", spend_a_minute, message))
+        return seen
+
+    async def spend_a_minute(message):
+        current_run.get().run.began -= 60
+        return message
+
+    handle = await client.submit(reader)
+    for message in range(3):
+        await handle.send("inbox", message)
+    await start_worker(reader)
+    assert await handle.result(30) == [0, 1, 2]
+    history = await storage.events(handle.id)
+    assert sum(isinstance(each, events.ActivitySnoozed) for each in history) == 3
+
+
+async def test_a_replay_sees_the_latest_item_that_its_first_run_saw(client, start_worker):
+    @activity
+    async def counter(ctx) -> None:
+        async for n in ctx.messages("inbox"):
+            await ctx.emit("count", n)
+
+    @activity(retry_delay=0)
+    async def watcher(ctx) -> int:
+        seen = await counting.latest("count", type=int)
+        if ctx.attempt == 1:
+            await ctx.run("move on", count_to, 2)
+            raise ConnectionError
+        return seen
+
+    async def count_to(n):
+        await counting.send("inbox", n)
+        async for item in counting.stream("count"):
+            if item.value == n:
+                return
+
+    await start_worker(counter, watcher)
+    counting = await client.submit(counter)
+    await count_to(1)
+    assert await (await client.submit(watcher)).result(30) == 1
