@@ -66,6 +66,10 @@ class PrometheusExporter(Observer):
     def on_event(self, event: events.Event) -> None:
         self._outlet.record(event)
 
+    def _serve_elsewhere(self) -> tuple[str, int, CollectorRegistry] | None:
+        """For the supervisor of several processes: what would have been served, and where."""
+        return self._outlet.give_up_port()
+
     @cached_property
     def _outlet(self) -> "_Outlet":
         """Found at first use, because making a plugin must have no side effect."""
@@ -109,10 +113,15 @@ class _Outlet:
         self._host, self._port, self._registry = host, port, registry
         self._server: MetricsServer | None = None
         self._workers: set[str] = set()
+        self._listens = True
+
+    def give_up_port(self) -> tuple[str, int, CollectorRegistry] | None:
+        self._listens = False
+        return None if self._port is None else (self._host, self._port, self._registry)
 
     def open(self, worker_id: str) -> int | None:
-        if self._port is None:
-            return None
+        if self._port is None or not self._listens:
+            return self._port
         with _sharing:
             self._server = self._server or MetricsServer(self._host, self._port, self._registry)
             self._workers.add(worker_id)

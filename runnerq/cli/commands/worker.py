@@ -1,6 +1,9 @@
 """`worker`: its settings, as flags and as variables."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -9,6 +12,7 @@ from click.core import ParameterSource
 from runnerq import Retention
 from runnerq.cli.base import Command, shared
 from runnerq.cli.serving import loading, logs
+from runnerq.cli.serving.group import launch
 from runnerq.cli.serving.supervisor import Supervisor
 from runnerq.cli.terminal import values
 from runnerq.cli.terminal.values import DURATION
@@ -16,6 +20,17 @@ from runnerq.observing.plugins import VARIABLE
 
 DEFAULT_PLUGINS = ("fleet", "log")
 _STORAGE_SETTINGS = ("pool_size", "max_payload_bytes", "command_timeout", "listen")
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmg])i?b?", re.IGNORECASE)
+MOST_PROCESSES = 1024
+
+
+def _size(text: str) -> int:
+    """A bare number is refused, since other tools read one as bytes, kilobytes or megabytes."""
+    if found := _SIZE.fullmatch(text):
+        unit: int = 1024 ** (1 + "kmg".index(found[2].lower()))
+        if size := int(float(found[1]) * unit):
+            return size
+    raise ValueError(f"{text!r} is no size: write it with a unit, as in 500MB or 2GB")
 
 
 def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any], Any]:
@@ -29,7 +44,10 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
 
 @click.command(cls=Command)
 @loading.target_argument
-@_setting("--concurrency", int, "The most runs at once (10).")
+@_setting("--concurrency", int, "The most runs at once, for each process and queue (10).")
+@_setting("--processes", click.IntRange(1, MOST_PROCESSES), "Supervise this many workers.")
+@_setting("--max-memory", values.Parsed("size", _size), "Replace a process past this, as 500MB.")
+@_setting("--also-queue", values.NAME, "Serve this queue too. Repeatable.", multiple=True)
 @_setting("--activity-type", values.NAME, "Claim only this type. Repeatable.", multiple=True)
 @_setting("--label", values.PAIR, "Shown with it in the fleet. Repeatable.", multiple=True)
 @_setting(
@@ -73,6 +91,9 @@ def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any
 @_setting("--log-json", bool, "Log lines of JSON, as --json does.", is_flag=True, default=False)
 def worker(
     target: Any,
+    processes: int | None,
+    max_memory: int | None,
+    also_queues: tuple[str, ...],
     plugins: tuple[str, ...],
     default_plugins: bool,
     health_host: str,
@@ -104,11 +125,27 @@ def worker(
     level_was_given = ctx.get_parameter_source("log_level") is not ParameterSource.DEFAULT
     log = logs.Log(log_level if level_was_given else None, as_json=log_json or where.json)
     log.settle()
-    supervisor = Supervisor(
-        loading.worker_from(target, lambda: where.connect(**storage_settings), settings),
+    queues = dict.fromkeys([where.queue, *also_queues])
+    if len(queues) > 1:
+        loading.check_it_takes_a_storage(target)
+    health_address = None if health_port is None else (health_host, health_port)
+    leader = launch.origin().leader
+    if leader is None and (processes or max_memory):
+        from runnerq.cli.serving.group.leader import Leader
+
+        ctx.exit(Leader(launch.command(), processes or 1, health_address).run())
+
+    supervise: Callable[..., Supervisor] = Supervisor
+    if leader:
+        from runnerq.cli.serving.group.member import Member
+
+        supervise = partial(Member, leader=leader, max_memory=max_memory)
+    connects = [partial(replace(where, queue=each).connect, **storage_settings) for each in queues]
+    supervisor = supervise(
+        [loading.worker_from(target, connect, settings) for connect in connects],
         log=log,
         plugins=[*(DEFAULT_PLUGINS if default_plugins else ()), *plugins],
         grace=settings.get("shutdown_grace"),
-        health_address=None if health_port is None else (health_host, health_port),
+        health_address=health_address,
     )
     ctx.exit(supervisor.run())

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 import threading
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -18,53 +20,71 @@ from runnerq.runtime import forks
 DATABASE_PATIENCE = 2.0
 LOOP_PATIENCE = 5.0
 
+logger = logging.getLogger("runnerq.cli")
 
-class Health:
-    """Each check gives what is wrong, or None."""
+
+class Probes(ABC):
+    """Each check gives what is wrong, or None. That the loop gets to it is a check too."""
 
     def __init__(self) -> None:
-        self.worker: Worker | None = None
         self._loop = asyncio.get_running_loop()
 
     def ask(self, path: str) -> tuple[HTTPStatus, str]:
-        check = {"/livez": self._live, "/readyz": self._ready}.get(path)
+        check = {"/livez": self.live, "/readyz": self.ready}.get(path)
         if check is None:
             return HTTPStatus.NOT_FOUND, "there are /livez and /readyz"
         try:
             problem = asyncio.run_coroutine_threadsafe(check(), self._loop).result(LOOP_PATIENCE)
         except TimeoutError:
             problem = "the event loop is blocked"
-        return (HTTPStatus.SERVICE_UNAVAILABLE, problem) if problem else (HTTPStatus.OK, "ok")
+        if problem:
+            return HTTPStatus.SERVICE_UNAVAILABLE, problem
+        return HTTPStatus.OK, f"ok{self.remark()}"
 
-    async def _live(self) -> str | None:
-        """What only a restart can mend. That the loop gets to this is a check too."""
-        if self.worker is None:
-            return None
-        snapshot = self.worker.snapshot()
-        if snapshot.state.failure:
-            return f"the worker's {snapshot.state.failure}"
-        if sum(run.hung for run in snapshot.state.running) >= snapshot.info.max_concurrency:
-            return "hung runs hold every slot"
+    @abstractmethod
+    async def live(self) -> str | None:
+        """What only a restart can mend."""
+
+    @abstractmethod
+    async def ready(self) -> str | None:
+        """What keeps work from being done."""
+
+    def remark(self) -> str:
+        return ""
+
+
+class Health(Probes):
+    """Of one process, which has a worker for each of its queues once it has started."""
+
+    workers: Sequence[Worker] = ()
+
+    async def live(self) -> str | None:
+        for worker in self.workers:
+            snapshot = worker.snapshot()
+            if snapshot.state.failure:
+                return f"the worker's {snapshot.state.failure}"
+            if sum(run.hung for run in snapshot.state.running) >= snapshot.info.max_concurrency:
+                return "hung runs hold every slot"
         return None
 
-    async def _ready(self) -> str | None:
-        if self.worker is None:
+    async def ready(self) -> str | None:
+        if not self.workers:
             return "starting"
-        if problem := await self._live():
+        if problem := await self.live():
             return problem
-        if self.worker.snapshot().state.draining:
+        if any(worker.snapshot().state.draining for worker in self.workers):
             return "draining"
         try:
             async with asyncio.timeout(DATABASE_PATIENCE):
-                await self.worker.storage.load_standings([])
+                await asyncio.gather(*(each.storage.load_standings([]) for each in self.workers))
         except (StorageError, TimeoutError):
             return "the database does not answer"
         return None
 
 
 @contextlib.contextmanager
-def serving(health: Health, host: str, port: int) -> Iterator[int]:
-    """Yields the port, which is chosen here if it was given as 0."""
+def serving(health: Probes, host: str, port: int) -> Iterator[None]:
+    """Logs the port, which is chosen here if it was given as 0."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -100,6 +120,7 @@ def serving(health: Health, host: str, port: int) -> Iterator[int]:
     with server:
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:
-            yield server.server_address[1]
+            logger.info("/livez and /readyz are at http://%s:%d", host, server.server_address[1])
+            yield
         finally:
             server.shutdown()

@@ -17,6 +17,7 @@ import click
 
 from runnerq import Activity, Worker
 from runnerq.cli.serving import logs
+from runnerq.cli.serving.group import launch
 from runnerq.cli.terminal.text import printable_lines, without_passwords
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def target_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     def load(ctx: click.Context, _: click.Parameter, target: str) -> Any:
         if ctx.resilient_parsing:  # the shell is completing a word
             return None
+        launch.origin()
         logs.before_import()
         return find(target)
 
@@ -73,9 +75,7 @@ async def worker_from(
             storage = await stack.enter_async_context(await connect())
             yield Worker(storage, found, plugins=[], **settings)
             return
-        kinds, arguments = [], []
-        if not _is_manager(found):
-            kinds = [each.kind for each in inspect.signature(found).parameters.values()]
+        kinds, arguments = _kinds(found), []
         if inspect.Parameter.POSITIONAL_OR_KEYWORD in kinds:
             arguments.append(await stack.enter_async_context(await connect()))
         if inspect.Parameter.VAR_KEYWORD not in kinds:
@@ -100,6 +100,20 @@ async def worker_from(
         if kinds:
             _warn_of_late_settings(variables)
         yield worker
+
+
+def check_it_takes_a_storage(found: Any) -> None:
+    """For `--also-queue`, since nothing else can tell an application which queue is meant."""
+    if not (isinstance(found, list) or inspect.Parameter.POSITIONAL_OR_KEYWORD in _kinds(found)):
+        raise click.UsageError(
+            "--also-queue calls ATTR once for each queue, so it must take (storage, **settings)"
+        )
+
+
+def _kinds(found: Any) -> list[object]:
+    if _is_manager(found):
+        return []
+    return [each.kind for each in inspect.signature(found).parameters.values()]
 
 
 def _warn_of_late_settings(before: Mapping[str, str]) -> None:
