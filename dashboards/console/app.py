@@ -1,7 +1,8 @@
 """The ASGI app: its routes, and what every request passes through."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -11,36 +12,45 @@ from starlette.routing import Route
 
 from runnerq import Client, ConfigurationError, StorageError
 from runnerq.dashboards.console import activity, pages
+from runnerq.dashboards.console.directory import Directory
 from runnerq.dashboards.console.guard import Guard
 from runnerq.dashboards.console.site import Site, asset, read_form
 from runnerq.postgres import PostgresStorage
 
 Page = Callable[[Site, Request], Awaitable[Response]]
 
+_QUEUE_PAGES: list[tuple[str, str, Page]] = [
+    ("GET", "/", pages.overview),
+    ("GET", "/activities", pages.activities),
+    ("GET", "/activities/{id:uuid}", activity.show),
+    ("POST", "/activities/{id:uuid}", activity.command),
+    ("GET", "/activities/{id:uuid}/{payload}.json", activity.download),
+    ("GET", "/fleet", pages.fleet),
+    ("GET", "/controls", pages.controls),
+]
+
 
 def create_app(
-    storage: PostgresStorage,
+    storage: PostgresStorage | Sequence[PostgresStorage],
     *,
+    all_queues: bool = False,
     allow_actions: bool = False,
     token: str | None = None,
     allowed_hosts: Iterable[str] = (),
     trace_url: str | None = None,
 ) -> Starlette:
-    """The console of one queue, to run or to mount under a prefix.
+    """The console, to run or to mount under a prefix.
 
     Args:
-        storage: The queue to show. It stays the caller's to close.
+        storage: The queue to show, or a list of them. They stay the caller's to close.
+        all_queues: Also offer every other queue in their databases.
         allow_actions: Offer retry, cancel, run now and signal. Otherwise nothing can be changed.
         token: A secret that visitors must enter, or send as `Authorization: Bearer`.
         allowed_hosts: The names that it answers to, beside `localhost` and bare addresses.
             With neither these nor a token, it answers only this machine.
         trace_url: A link to a trace, such as `http://localhost:16686/trace/{trace_id}`.
     """
-    if not isinstance(storage, PostgresStorage):
-        raise ConfigurationError(
-            "the console needs what `await PostgresStorage.connect(dsn)` returns, "
-            f"not a {type(storage).__name__}"
-        )
+    storages = _listed(storage)
     if trace_url is not None and not (
         trace_url.lower().startswith(("http://", "https://", "/")) and "{trace_id}" in trace_url
     ):
@@ -48,32 +58,42 @@ def create_app(
             "trace_url must be a URL that contains {trace_id}, "
             "such as http://localhost:16686/trace/{trace_id}"
         )
-    site = Site(storage, Client(storage, plugins=[]), allow_actions, trace_url)
+    has_others = all_queues or len(storages) > 1
+
+    def new_site(storage: PostgresStorage, prefix: str) -> Site:
+        client = Client(storage, plugins=[])
+        return Site(storage, client, allow_actions, trace_url, prefix, has_others)
+
+    directory = Directory(storages, all_queues, new_site)
     guard = Guard(token, allowed_hosts)
 
     def route(path: str, page: Page, method: str = "GET") -> Route:
-        return Route(path, partial(_answer, site, guard, page), methods=[method])
+        return Route(path, partial(_answer, directory, guard, page), methods=[method])
 
     async def no_route(request: Request, error: Exception) -> Response:
-        return await _answer(site, guard, _not_found, request)
+        return await _answer(directory, guard, _not_found, request)
 
-    return Starlette(
-        routes=[
-            route("/", pages.overview),
-            route("/activities", pages.activities),
-            route("/activities/{id:uuid}", activity.show),
-            route("/activities/{id:uuid}", activity.command, "POST"),
-            route("/activities/{id:uuid}/{payload}.json", activity.download),
-            route("/fleet", pages.fleet),
-            route("/controls", pages.controls),
-            route("/sign-in", _not_found, "POST"),
-            Route("/static/{name}", asset),
-        ],
-        exception_handlers={404: no_route},
-    )
+    routes = [route("/sign-in", _not_found, "POST"), Route("/static/{name}", asset)]
+    if has_others:
+        routes.append(route("/queues", directory.page))
+    for prefix in ("", "/queues/{storage:int}/{queue}") if has_others else ("",):
+        routes += [route(prefix + path, page, method) for method, path, page in _QUEUE_PAGES]
+    return Starlette(routes=routes, exception_handlers={404: no_route})
 
 
-async def _answer(site: Site, guard: Guard, page: Page, request: Request) -> Response:
+def _listed(given: object) -> list[PostgresStorage]:
+    storages: list[Any] = list(given) if isinstance(given, list | tuple) and given else [given]
+    for each in storages:
+        if not isinstance(each, PostgresStorage):
+            raise ConfigurationError(
+                "the console needs what `await PostgresStorage.connect(dsn)` returns, "
+                f"not {'an empty list' if each == [] else f'a {type(each).__name__}'}"
+            )
+    return storages
+
+
+async def _answer(directory: Directory, guard: Guard, page: Page, request: Request) -> Response:
+    site = directory.home
     try:
         guard.check_address(request)
         if request.method == "POST":
@@ -85,6 +105,7 @@ async def _answer(site: Site, guard: Guard, page: Page, request: Request) -> Res
     except HTTPException as refusal:
         return site.refusal(request, refusal)
     try:
+        site = directory.site_for(request)
         return await page(site, request)
     except HTTPException as error:
         return site.problem(request, error.status_code, error.detail)
@@ -99,7 +120,7 @@ async def _sign_in(site: Site, guard: Guard, request: Request) -> Response:
     wanted = form.get("next", "")
     if not guard.accepts(form.get("token", "")):
         return _ask_for_token(site, request, wanted, "That is not the console's token.")
-    own_page = wanted.startswith(("/activities", "/fleet", "/controls", "/?"))
+    own_page = wanted.startswith(("/activities", "/fleet", "/controls", "/queues", "/?"))
     response = site.redirect(request, wanted.rstrip("?") if own_page else "/")
     guard.start_session(request, response)
     return response

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import uvicorn
 
@@ -21,8 +21,9 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    storage: PostgresStorage,
+    storage: PostgresStorage | Sequence[PostgresStorage],
     *,
+    all_queues: bool = False,
     host: str = "127.0.0.1",
     port: int = 8080,
     allow_actions: bool = False,
@@ -47,6 +48,7 @@ async def serve(
         names.append(host)
     app = create_app(
         storage,
+        all_queues=all_queues,
         allow_actions=allow_actions,
         token=token,
         allowed_hosts=names,

@@ -53,17 +53,19 @@ _templates.globals |= {
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """One console."""
+    """One queue of a console. Its pages are under `prefix`."""
 
     storage: PostgresStorage
     client: Client
     allow_actions: bool
     trace_url: str | None
+    prefix: str = ""
+    has_others: bool = False
 
     def path(self, request: Request) -> str:
-        """The request's path, without the prefix that the console is mounted under."""
+        """The request's path, without the prefixes of the console's mount and of the queue."""
         path: str = request.scope["path"]
-        return path.removeprefix(_root(request))
+        return path.removeprefix(_root(request)).removeprefix(self.prefix)
 
     def render(
         self,
@@ -76,9 +78,12 @@ class Site:
     ) -> Response:
         root, path = _root(request), self.path(request)
 
-        def link(to: str, /, **query: object) -> str:
+        def top_link(to: str, /, **query: object) -> str:
             given = urlencode({name: value for name, value in query.items() if value})
             return f"{root}{to}?{given}" if given else root + to
+
+        def link(to: str, /, **query: object) -> str:
+            return top_link(to if to.startswith("/static/") else self.prefix + to, **query)
 
         def here(**changes: object) -> str:
             query = {k: v for k, v in request.query_params.items() if k != "done"}
@@ -88,6 +93,9 @@ class Site:
             values,
             now=now,
             link=link,
+            top_link=top_link,
+            has_others=self.has_others,
+            server=self.storage._server,
             here=here,
             section=path.strip("/").partition("/")[0],
             queue=self.storage.queue,
@@ -107,7 +115,7 @@ class Site:
         return self.render(request, "refusal.html", error.status_code, message=error.detail)
 
     def redirect(self, request: Request, path: str) -> Response:
-        return RedirectResponse(_root(request) + path, 303, HEADERS)
+        return RedirectResponse(_root(request) + self.prefix + path, 303, HEADERS)
 
 
 async def asset(request: Request) -> Response:

@@ -13,7 +13,9 @@ from runnerq.postgres.feed import Batches, Feed
 from runnerq.postgres.link.address import Address
 from runnerq.postgres.link.database import Database
 from runnerq.postgres.link.hints import Hints
+from runnerq.postgres.link.passwords import Password
 from runnerq.postgres.opening import also_async_with
+from runnerq.postgres.queues import Queues
 from runnerq.postgres.reads import Reads
 from runnerq.postgres.rows import to_failure
 from runnerq.postgres.runs import ForRuns
@@ -25,7 +27,7 @@ from runnerq.rules.checks import Duration
 from runnerq.storage.messages import HintListener, Standing, StoredItem, StreamPage, Topic
 
 
-class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
+class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads, Queues):
     """One queue in a PostgreSQL database. Get one from `connect`, and close it when done."""
 
     def __init__(self, calls: Calls, max_payload_bytes: int) -> None:
@@ -34,12 +36,14 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         self._feed = Feed(calls)
 
     @staticmethod
-    async def migrate(dsn: str, *, pgbouncer: bool = False) -> int:
+    async def migrate(
+        dsn: str, *, pgbouncer: bool = False, password: Password | None = None
+    ) -> int:
         """Create or upgrade the schema, and return how many migrations that took.
 
         It is safe to repeat, to run from many processes at once, and beside live workers.
         """
-        return (await migrating.migrate(dsn, pgbouncer=pgbouncer)).applied
+        return (await migrating.migrate(dsn, pgbouncer=pgbouncer, password=password)).applied
 
     @classmethod
     @also_async_with
@@ -54,6 +58,7 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
         pgbouncer: bool = False,
         listen_dsn: str | None = None,
         listen: bool = True,
+        password: Password | None = None,
     ) -> Self:
         """Open a pool, and check that the database's schema serves this version.
 
@@ -68,15 +73,17 @@ class PostgresStorage(ForClients, ForSchedules, ForRuns, ForWorkflows, Reads):
             pgbouncer: Set this if `dsn` is a pooler in transaction mode, or put it in the URL.
             listen_dsn: For LISTEN and subscriptions: a direct address, or a pooler in session mode.
             listen: False opens no LISTEN connection, and leaves everything to polling.
+            password: In place of those in the URLs: a string, or a function, plain or async, that
+                is called for each new connection.
         """
         queue = checks.name("queue", queue)
         checks.count("pool_size", pool_size)
         checks.count("max_payload_bytes", max_payload_bytes)
         timeout = checks.seconds("command_timeout", command_timeout, positive=True)
-        address = Address(dsn, pgbouncer=pgbouncer)
+        address = Address(dsn, pgbouncer=pgbouncer, password=password)
         direct = None if address.pgbouncer else address
         if listen_dsn:  # which may be a pooler in session mode
-            direct = Address(listen_dsn, pgbouncer=True)
+            direct = Address(listen_dsn, pgbouncer=True, password=password)
 
         database = await Database.open(address, direct, pool_size, timeout)
         try:

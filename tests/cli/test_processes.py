@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import sys
+from urllib.parse import urlsplit
 
 import asyncpg
 import httpx
@@ -11,6 +12,7 @@ import httpx
 from runnerq.cli.serving import loading
 from tests.cli import jobs
 from tests.cli.conftest import ADDRESS, said
+from tests.support.pages import rows
 
 WORKER = ("worker", "tests.cli.jobs")
 
@@ -119,3 +121,19 @@ async def test_a_worker_is_given_its_version_and_those_that_it_serves(cli, start
     (record,) = await cli.json("fleet")
     info = record["snapshot"]["info"]
     assert (info["version"], info["serves"]) == ("v3", ["v1", "v2"])
+
+
+async def test_the_console_offers_the_queues_of_each_database(cli, start, dsn, empty_dsn):
+    await cli("migrate", "--dsn", empty_dsn)
+    await cli.submit("job", "--queue", "mail")
+    await cli.submit("job", "--queue", "far", "--dsn", empty_dsn)
+    console = await start("console", "--port", "0", "--also-dsn", empty_dsn)
+    address = await said(console, ADDRESS)
+    listed = await get(f"{address}/queues")
+    assert rows(listed, "queue") == ["1-default", "1-mail", "2-default", "2-far"]
+    page = await get(f"{address}/queues/2/far/activities")
+    assert len(rows(page, "activity")) == 1
+    assert str(urlsplit(dsn).password) not in listed.text + page.text
+
+    narrow = await start("console", "--port", "0", "--no-all-queues")
+    assert (await get(f"{await said(narrow, ADDRESS)}/queues/1/mail/")).status_code == 404

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from runnerq import SubscriptionRecord
-from runnerq.cli.base import Command, Group, open_storage
+from runnerq.cli.base import Command, Group, Shared, open_storage, shared
 from runnerq.cli.serving.process import cancelled_by_signals
 from runnerq.cli.terminal import output, text, values
 from runnerq.observing.plugins import installed_plugins
@@ -40,7 +40,21 @@ def _console_option(flag: str, *names: str, **more: Any) -> Callable[[Any], Any]
     help="A name by which it is reached. May be repeated.",
 )
 @_console_option("--trace-url", metavar="URL", help="A trace's page, with {trace_id} in it.")
-async def console(**settings: Any) -> None:
+@_console_option(
+    "--also-dsn",
+    "also_dsns",
+    metavar="URL",
+    multiple=True,
+    envvar="RUNNERQ_CONSOLE_ALSO_DSNS",
+    help="Another database to show. May be repeated.",
+)
+@_console_option(
+    "--all-queues/--no-all-queues",
+    default=True,
+    envvar="RUNNERQ_CONSOLE_ALL_QUEUES",
+    help="Offer every queue, or only --queue.",
+)
+async def console(also_dsns: tuple[str, ...], **settings: Any) -> None:
     """Serve the web console."""
     serve = console_server()
     mode = "with actions" if settings["allow_actions"] else "read-only"
@@ -49,8 +63,14 @@ async def console(**settings: Any) -> None:
         output.say(f"The console is at {url} ({mode}). Ctrl-C ends it.")
 
     with cancelled_by_signals(), contextlib.suppress(asyncio.CancelledError):
-        async with open_storage() as storage:
-            await serve(storage, on_ready=announce, **settings)
+        async with contextlib.AsyncExitStack() as stack:
+            where = shared()
+            others = [dsn for dsn in dict.fromkeys(also_dsns) if dsn and dsn != where.dsn]
+            storages = [
+                await stack.enter_async_context(await each.connect())
+                for each in (where, *(Shared(dsn, where.queue) for dsn in others))
+            ]
+            await serve(storages, on_ready=announce, **settings)
 
 
 @click.command(cls=Command)

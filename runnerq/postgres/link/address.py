@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import asyncpg
 
 from runnerq.errors import ConfigurationError, StorageError, StorageUnavailableError
+from runnerq.postgres.link import passwords
 from runnerq.postgres.link.connection import Connection, Link
 from runnerq.postgres.link.meanings import DRIVER_ERRORS, Meanings
 from runnerq.postgres.link.parameters import read_parameters
@@ -37,13 +38,19 @@ SESSION_SETTINGS = {
 class Address:
     """A dsn that is never shown with its password."""
 
-    def __init__(self, dsn: str, *, pgbouncer: bool = False) -> None:
+    def __init__(
+        self, dsn: str, *, pgbouncer: bool = False, password: passwords.Password | None = None
+    ) -> None:
+        self._password = passwords.checked(password)
         given = self._given = read_parameters(dsn)
         self.pgbouncer = pgbouncer or given.pgbouncer
         database = given.login.get("dbname")
         self.name = ",".join(map(str, given.hosts)) + (f"/{database}" if database else "")
         self.name = self.name or "the default address"
-        self._meanings = Meanings(self.name, given.login.get("password", ""), self.pgbouncer)
+        secret = (
+            self._password if isinstance(self._password, str) else given.login.get("password", "")
+        )
+        self._meanings = Meanings(self.name, secret, self.pgbouncer)
         self._hosts = list(given.hosts)
         self._undecided = given.two_readings
         self._silent: set[Host] = set()
@@ -81,6 +88,8 @@ class Address:
     async def connect_to(self, host: Host, kind: str = "any") -> Link:
         """Connect to one host. The driver's errors are left unexplained."""
         options = self._options(host, kind)
+        if self._password is not None:
+            options["password"] = await passwords.current(self._password, self._timeout)
         try:
             link = await _cancelled_gently(asyncpg.connect(**options))
         except FileNotFoundError:

@@ -13,6 +13,7 @@ import asyncpg
 from runnerq.errors import StorageBusyError
 from runnerq.postgres.link.address import CONNECT_TIMEOUT, DRIVER_ERRORS, Address, Connection
 from runnerq.postgres.link.database import Row
+from runnerq.postgres.link.passwords import Password
 from runnerq.postgres.link.statements import SQL
 from runnerq.postgres.schema import bundle as bundles
 from runnerq.postgres.schema import scripts
@@ -40,8 +41,10 @@ class Outcome:
     changed: bool = False  # which routines or an index may be, with no migration
 
 
-async def migrate(dsn: str, *, pgbouncer: bool = False) -> Outcome:
-    address = Address(dsn, pgbouncer=pgbouncer)
+async def migrate(
+    dsn: str, *, pgbouncer: bool = False, password: Password | None = None
+) -> Outcome:
+    address = Address(dsn, pgbouncer=pgbouncer, password=password)
     connection = await address.connect()
     try:
         (settings,) = await connection.fetch(SQL["server_settings"], timeout=CONNECT_TIMEOUT)
