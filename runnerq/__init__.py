@@ -56,7 +56,14 @@ from runnerq.rules.fold import fold
 from runnerq.storage.protocol import Storage
 from runnerq.sync import SyncClient, SyncHandle
 from runnerq.version import __version__
-from runnerq.worker import AbortSignal, ActivityContext, Retention, StopSummary, Worker
+from runnerq.worker import (
+    AbortSignal,
+    ActivityContext,
+    Retention,
+    StopSummary,
+    SyncChildHandle,
+    Worker,
+)
 from runnerq.worker.observer import Observer
 from runnerq.worker.reporting import report_executor
 
@@ -109,6 +116,7 @@ __all__ = [
     "Submission",
     "SubscriptionError",
     "SubscriptionRecord",
+    "SyncChildHandle",
     "SyncClient",
     "SyncHandle",
     "TrendPoint",

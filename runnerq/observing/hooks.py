@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import FrozenInstanceError, dataclass
 from types import TracebackType
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from runnerq.events import Event
 from runnerq.observing.bus import Bus
 from runnerq.observing.plugins import load_plugins
 from runnerq.rules import checks
+from runnerq.runtime.forks import ChildrenEndHere
 from runnerq.runtime.tasks import Tasks
 from runnerq.runtime.unwinding import Unwinding, members_of
 
@@ -40,6 +41,7 @@ class Observers:
         self.around_submit: list[Hook] = []
         self.around_run: list[Hook] = []
         self.around_step: list[Hook] = []
+        self.around_thread: list[Hook] = []
         self.tasks = Tasks()
         self.failed = bus.listener_failed
         self._bus = bus
@@ -53,14 +55,31 @@ class Observers:
         if any(observer is known for known in self.all):
             return
         self.all.append(observer)
-        for name in ("around_submit", "around_run", "around_step"):
+        for name in ("around_submit", "around_run", "around_step", "around_thread"):
             if around := hook(observer, name):
                 getattr(self, name).append(around)
         if on_event := hook(observer, "on_event"):
             self._bus.subscribe(Event, on_event, takes_errors=False)
 
     def around(self, hooks: list[Hook], *arguments: object) -> AbstractContextManager[None]:
-        return _Around(self._bus, hooks, arguments) if hooks else _NO_HOOKS
+        return _Around(self.failed, hooks, arguments) if hooks else _NO_HOOKS
+
+    def for_thread(self, ctx: object, function: Hook) -> Hook:
+        """A function that is about to get a thread, inside the `around_thread` hooks."""
+        if not self.around_thread:
+            return function
+        loop = asyncio.get_running_loop()
+
+        def failed(method: object, during: str, error: BaseException) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self.failed, method, during, error)
+
+        def hooked(*arguments: object) -> Any:
+            # A forked child must not leave through the hooks, which clean up the parent's things.
+            with _Around(failed, self.around_thread, (ctx,)), ChildrenEndHere():
+                return function(*arguments)
+
+        return hooked
 
     def call(self, name: str, *arguments: object, among: Iterable[object] | None = None) -> None:
         """Call a hook on each observer. Those that are async go on side by side, in `tasks`."""
@@ -106,10 +125,10 @@ _NO_HOOKS = nullcontext()
 class _Around:
     """Enters each hook's context manager. They see the work's exception and cannot suppress it."""
 
-    __slots__ = ("_arguments", "_bus", "_entered", "_hooks")
+    __slots__ = ("_arguments", "_entered", "_hooks", "_report")
 
-    def __init__(self, bus: Bus, hooks: list[Hook], arguments: tuple[object, ...]) -> None:
-        self._bus = bus
+    def __init__(self, report: Hook, hooks: list[Hook], arguments: tuple[object, ...]) -> None:
+        self._report = report
         self._hooks = hooks
         self._arguments = arguments
         self._entered: list[tuple[Hook, AbstractContextManager[object]]] = []
@@ -141,4 +160,4 @@ class _Around:
                     self._failed(method, error)
 
     def _failed(self, method: Hook, error: BaseException) -> None:
-        self._bus.listener_failed(method, getattr(method, "__name__", "around"), error)
+        self._report(method, getattr(method, "__name__", "around"), error)

@@ -16,6 +16,7 @@ from runnerq.postgres.arguments import (
 )
 from runnerq.postgres.calls import Role, to_submitted
 from runnerq.postgres.rows import to_failure, to_json
+from runnerq.postgres.step_transactions import PostgresStepTransaction
 from runnerq.storage.messages import (
     Act,
     Acted,
@@ -53,6 +54,9 @@ class ForWorkflows(Role):
             extra_time=sum(map(len, filter(None, results))) * SECONDS_PER_BYTE,
         )
         return Recorded(reply.events, reply.refused)
+
+    def step_transaction(self, connection: object, executor_id: str) -> PostgresStepTransaction:
+        return PostgresStepTransaction(self._calls, connection, executor_id)
 
     async def spawn(
         self, write: Write, parent: Beat, step: str, children: Sequence[NewActivity]

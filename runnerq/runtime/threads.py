@@ -1,7 +1,6 @@
 """Running plain functions in threads that cannot block exit."""
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 import os
@@ -12,22 +11,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from runnerq.runtime.errands import Errands, Outcome, hand_back, value_of
 from runnerq.runtime.forks import ChildrenEndHere
 
 # As many as asyncio's own pool has in all.
 THREADS_PER_OWNER = min(32, (os.cpu_count() or 1) + 4)
 
 
-async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) -> Any:
-    """Call a function in a daemon thread, so that one that never returns cannot block exit."""
-    loop = asyncio.get_running_loop()
-    # The exception comes back as a value, because a future cannot hold a StopIteration.
-    ended: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-    context = contextvars.copy_context()
+async def in_thread(
+    function: Callable[..., Any], *arguments: Any, name: str, blocked: Errands | None = None
+) -> Any:
+    """Call a function in a daemon thread, so that one that never returns cannot block exit.
 
-    def finish(value: Any, error: BaseException | None) -> None:
-        if not ended.done():
-            ended.set_result((value, error))
+    A thread that is `blocked` on the caller is used in place of a new one.
+    """
+    ended: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    context = contextvars.copy_context()
 
     def work() -> None:
         value = failure = None
@@ -36,14 +35,13 @@ async def in_thread(function: Callable[..., Any], *arguments: Any, name: str) ->
                 value = context.run(function, *arguments)
         except BaseException as error:
             failure = error
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(finish, value, failure)
+        hand_back(ended, (value, failure))
 
-    threading.Thread(target=work, name=name, daemon=True).start()
-    value, failure = await ended
-    if failure is not None:
-        raise failure
-    return value
+    if blocked:
+        blocked.post(work)
+    else:
+        threading.Thread(target=work, name=name, daemon=True).start()
+    return value_of(await ended)
 
 
 @dataclass(slots=True)

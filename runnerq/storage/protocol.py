@@ -186,11 +186,38 @@ class RunStorage(QueueStorage, Protocol):
         """
 
 
+class StepTransaction(Protocol):
+    """One attempt of a step, on the handler's own connection. Errors are that connection's.
+
+    If the worker stays silent in the transaction for an `idle_limit`, it is rolled back.
+    """
+
+    async def begin(self, id: UUID, idle_limit: float | None) -> None:
+        """Locks nothing. Raises `ConfigurationError` if the connection is unfit."""
+
+    async def record(self, checkpoint: Checkpoint, idle_limit: float) -> Recorded:
+        """Write the fenced checkpoint. No commit before this can succeed."""
+
+    async def commit(self) -> None: ...
+
+    async def roll_back(self) -> bool:
+        """Roll back whatever is open, and say whether the connection can be used again."""
+
+    async def has_committed(self, id: UUID) -> bool:
+        """After a `commit` that raised. It asks on a connection of the storage's own."""
+
+    def was_ended_by(self, error: BaseException) -> bool:
+        """Whether an error comes of the step's own code having tried to end the transaction."""
+
+
 class WorkflowStorage(QueueStorage, Protocol):
     """For the durable calls of handlers."""
 
     async def checkpoint(self, write: Write, checkpoints: Sequence[Checkpoint]) -> Recorded:
         """Record steps."""
+
+    def step_transaction(self, connection: Any, executor_id: str) -> StepTransaction:
+        """For a step whose checkpoint commits with its effect."""
 
     async def spawn(
         self, write: Write, parent: Beat, step: str, children: Sequence[NewActivity]

@@ -2,11 +2,11 @@
 
 import functools
 import inspect
-import re
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection
 from typing import Any, Protocol, TypeVar
 
 from runnerq.client.client import Client
+from runnerq.runtime.arguments import lister
 from runnerq.runtime.errands import Errands, Lent
 from runnerq.sync.bridge import Bridge
 
@@ -56,14 +56,8 @@ def _iterator(items: AsyncGenerator[object, None], bridge: Bridge) -> object:
 
 
 def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[..., object]:
-    signature = inspect.signature(method)
-    joins_transactions = "connection" in signature.parameters
-    # By annotation, because a payload may be iterable too.
-    iterables = {
-        parameter.name
-        for parameter in signature.parameters.values()
-        if re.search(r"\bIterable\b", str(parameter.annotation))
-    }
+    joins_transactions = "connection" in inspect.signature(method).parameters
+    listed = lister(method)
 
     @functools.wraps(method)
     def call(self: Follower, /, *args: Any, **kwargs: Any) -> object:
@@ -71,11 +65,7 @@ def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[.
         if joins_transactions and kwargs.get("connection") is not None:
             errands = Errands()
             kwargs["connection"] = Lent(kwargs["connection"], errands)
-        if iterables:
-            bound = signature.bind(self, *args, **kwargs)
-            for each in iterables & bound.arguments.keys():
-                bound.arguments[each] = _listed(bound.arguments[each])
-            args, kwargs = bound.args[1:], bound.kwargs
+        args, kwargs = listed(args, kwargs)
 
         async def work(client: Client) -> object:
             result = getattr(self._leader(client), name)(*args, **kwargs)
@@ -84,10 +74,3 @@ def _blocking(name: str, method: Callable[..., Any], writes: bool) -> Callable[.
         return blocking_form(self._bridge.call(work, writes=writes, errands=errands), self._bridge)
 
     return call
-
-
-def _listed(value: object) -> object:
-    """A lazy query belongs to the caller's thread. What is no list is the method's to judge."""
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
-        return list(value)
-    return value

@@ -9,6 +9,14 @@ from runnerq.worker.abort import AbortSignal
 from runnerq.worker.service import StopSummary
 from runnerq.worker.settings import Retention
 from runnerq.worker.worker import Worker
+from runnerq.worker.workflow.blocking import SyncChildHandle
 from runnerq.worker.workflow.context import ActivityContext
 
-__all__ = ["AbortSignal", "ActivityContext", "Retention", "StopSummary", "Worker"]
+__all__ = [
+    "AbortSignal",
+    "ActivityContext",
+    "Retention",
+    "StopSummary",
+    "SyncChildHandle",
+    "Worker",
+]

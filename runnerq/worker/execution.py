@@ -87,7 +87,8 @@ async def _call(
         value = await registration.handler(*arguments)
     else:
         with Unawaited() as calls:
-            value = await _call_in_thread(run, calls.call, (registration.handler, *arguments))
+            handler = run.executor.observers.for_thread(ctx, registration.handler)
+            value = await _call_in_thread(run, calls.call, (handler, *arguments))
     limit = run.executor.storage.max_payload_bytes
     return registration.output.encode(value, registration.result_label, limit)
 

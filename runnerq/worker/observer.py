@@ -43,3 +43,7 @@ class Observer:
     def around_step(self, ctx: ActivityContext[Any], name: str) -> AbstractContextManager[object]:
         """Entered around each step that really runs, and so not on a replay."""
         return nullcontext()
+
+    def around_thread(self, ctx: ActivityContext[Any]) -> AbstractContextManager[object]:
+        """Entered in each thread that runs a plain `def` handler or step, for all of its life."""
+        return nullcontext()

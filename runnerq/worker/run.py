@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from runnerq import events as ev
 from runnerq.data.records import AbortReason, Progress
+from runnerq.runtime.errands import Errands
 from runnerq.storage.messages import Beat, Claim, Ending, Outcome
 from runnerq.worker.abort import AbortSignal
 from runnerq.worker.executor import Executor
@@ -30,6 +31,8 @@ class Run:
     # Whether the claim is known to be gone, so that there is nothing to write or to renew.
     lost = False
     in_thread = False
+    # The tasks that are making calls of `ctx.sync`, each with the thread that is blocked on it.
+    thread_calls: dict[asyncio.Task[Any], Errands] | None = None
     hung = False
 
     def __init__(
@@ -74,6 +77,13 @@ class Run:
         # Cancelling would free the slot while the thread ran on, so a thread sees only the signal.
         if self.task and not self.in_thread:
             self.task.cancel()
+        for task in self.thread_calls or ():
+            task.cancel()
+
+    def blocked_thread(self) -> Errands | None:
+        """The thread for which the current task is making a call of `ctx.sync`."""
+        task = asyncio.current_task()
+        return self.thread_calls.get(task) if self.thread_calls and task else None
 
     def lose(self, reason: AbortReason) -> None:
         """Storage has refused the run's token, because of a `cancelled` or a `claim_lost`."""

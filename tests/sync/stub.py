@@ -6,9 +6,10 @@ import subprocess
 import sys
 import textwrap
 
-from runnerq import ActivityHandle, Client, SyncClient, SyncHandle
+from runnerq import ActivityContext, ActivityHandle, Client, SyncChildHandle, SyncClient, SyncHandle
 from runnerq.client.schedules import Schedules
 from runnerq.sync.schedules import SyncSchedules
+from runnerq.worker.workflow.blocking import SyncContext
 from tests.support.processes import ROOT
 
 STUB = ROOT / "runnerq/sync/methods.pyi"
@@ -17,46 +18,57 @@ CLASSES = {
     "HandleMethods(Generic[Out_co])": (ActivityHandle, SyncHandle),
     "ScheduleMethods": (Schedules, SyncSchedules),
 }
+CONTEXT_STUB = ROOT / "runnerq/worker/workflow/blocking_methods.pyi"
+CONTEXT_CLASSES = {
+    "ContextMethods": (ActivityContext, SyncContext),
+    "HandleMethods(Generic[Out_co])": (ActivityHandle, SyncChildHandle),
+}
 HEADER = "# `make format` writes this file from the async classes. Do not edit it."
 OWN_IMPORTS = {
     "Generator": "from collections.abc import Generator",
     "Generic": "from typing import Generic",
     "Out_co": "from runnerq.activities.handles import Out_co",
-    "SyncHandle": "from runnerq.sync.handles import SyncHandle",
 }
 
 
-def stub(classes=CLASSES):
-    imports, lines = {}, []
+def stub(classes=CLASSES, handle=SyncHandle):
+    imports, lines = {handle.__name__: f"from {handle.__module__} import {handle.__name__}"}, []
     for heading, (leader, follower) in classes.items():
         lines.append(f"class {heading}:")
         for name, method in inspect.getmembers(leader, inspect.isfunction):
             if getattr(vars(follower).get(name), "__wrapped__", None) is method:
                 owner = next(base for base in leader.__mro__ if name in vars(base))
-                for declaration in declarations(owner, name):
+                for declaration in declarations(owner, name, Blocking(handle)):
                     imports |= imports_for(declaration, inspect.getmodule(owner))
                     lines.append(textwrap.indent(ast.unparse(declaration), "    "))
     source = "\n".join([HEADER, "", *(imports | OWN_IMPORTS).values(), *lines])
     return ruff(ruff(source, "check", "--fix-only"), "format")
 
 
-def declarations(owner, name):
+def context_stub():
+    return stub(CONTEXT_CLASSES, SyncChildHandle)
+
+
+def declarations(owner, name, blocking):
     """The method in its blocking form, or its overloads if it has any."""
     (definition,) = ast.parse(inspect.getsource(owner)).body
     *overloads, method = (each for each in definition.body if getattr(each, "name", "") == name)
     for each in overloads or [method]:
         yield ast.FunctionDef(
             name=name,
-            args=each.args,
+            args=blocking.visit(each.args),
             body=method.body[:1] if ast.get_docstring(method) else [ast.Expr(ast.Constant(...))],
             decorator_list=[ast.Name("overload")] if overloads else [],
-            returns=BlockingResult().visit(each.returns),
+            returns=blocking.visit(each.returns),
             lineno=0,
         )
 
 
-class BlockingResult(ast.NodeTransformer):
-    """Does to a result's type what `blocking_form` does to the result."""
+class Blocking(ast.NodeTransformer):
+    """Does to a type what a blocking call does to its value."""
+
+    def __init__(self, handle):
+        self._handle = handle.__name__
 
     def visit_Constant(self, node):
         if isinstance(node.value, str) and "[" in node.value:  # a quoted type
@@ -64,7 +76,7 @@ class BlockingResult(ast.NodeTransformer):
         return node
 
     def visit_Name(self, node):
-        return ast.Name("SyncHandle") if node.id == "ActivityHandle" else node
+        return ast.Name(self._handle) if node.id == "ActivityHandle" else node
 
     def visit_Subscript(self, node):
         self.generic_visit(node)
@@ -93,3 +105,4 @@ def ruff(source, *arguments):
 
 if __name__ == "__main__":
     STUB.write_text(stub(), "utf-8")
+    CONTEXT_STUB.write_text(context_stub(), "utf-8")

@@ -13,6 +13,7 @@ from runnerq import (
     Status,
     StopSummary,
     StreamItem,
+    SyncChildHandle,
     SyncClient,
     SyncHandle,
     Worker,
@@ -179,3 +180,15 @@ def converse_in_a_script(client: SyncClient) -> None:
     assert_type(handle.latest("status", type=Order), Order | None)
     for item in handle.stream("tokens", type=str):
         assert_type(item.value, str)
+
+
+@activity
+def plain_checkout(ctx: ActivityContext, order: Order) -> None:
+    assert_type(ctx.sync.run("charge", charge, order, 1, connection=object()), bool)
+    child = ctx.sync.spawn(Ship, order, step="ship")
+    assert_type(child, SyncChildHandle[str])
+    assert_type(child.result(), str)
+    assert_type(ctx.sync.wait_all([child]), list[str])
+    for message in ctx.sync.messages("inbox", Order):
+        assert_type(message, Order)
+    ctx.sync.gather()  # type: ignore[attr-defined]

@@ -1,8 +1,9 @@
 """Choosing a connection's adapter, by its shape, so that no driver is imported to find out."""
 
+import functools
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from runnerq.errors import ConfigurationError
 from runnerq.postgres.drivers.base import AsyncDriver, BlockingDriver
@@ -11,6 +12,8 @@ from runnerq.postgres.drivers.for_django import Django
 from runnerq.postgres.drivers.for_psycopg import AsyncPsycopg, Psycopg, Psycopg2
 from runnerq.postgres.drivers.for_sqlalchemy import AsyncSQLAlchemy, SQLAlchemy
 from runnerq.runtime.errands import Lent
+
+Value = TypeVar("Value")
 
 _ASYNC_KINDS = (
     "an asyncpg connection, a psycopg AsyncConnection, or an SQLAlchemy AsyncSession or "
@@ -88,10 +91,33 @@ class _InOwnersThread(AsyncDriver):
 
     _connection: Lent
 
+    @functools.cached_property
+    def _driver(self) -> BlockingDriver:
+        return blocking_driver(self._connection.connection)
+
     async def fetch(self, statement: str, *arguments: object) -> Sequence[Any]:
-        connection, owner = self._connection
-        return await owner.run(lambda: blocking_driver(connection).fetch(statement, *arguments))
+        return await self._ask(lambda driver: driver.fetch(statement, *arguments))
 
     async def autocommits(self) -> bool:
-        connection, owner = self._connection
-        return await owner.run(lambda: blocking_driver(connection).autocommits())
+        return await self._ask(lambda driver: driver.autocommits())
+
+    async def in_transaction(self) -> bool:
+        return await self._ask(lambda driver: driver.in_transaction())
+
+    async def is_closed(self) -> bool:
+        return await self._ask(lambda driver: driver.is_closed())
+
+    async def flush(self) -> None:
+        await self._ask(lambda driver: driver.flush())
+
+    async def begin(self) -> None:
+        await self._ask(lambda driver: driver.begin())
+
+    async def commit(self) -> None:
+        await self._ask(lambda driver: driver.commit())
+
+    async def roll_back(self) -> None:
+        await self._ask(lambda driver: driver.roll_back())
+
+    async def _ask(self, errand: Callable[[BlockingDriver], Value]) -> Value:
+        return await self._connection.owner.run(lambda: errand(self._driver))

@@ -26,6 +26,12 @@ class Asyncpg(AsyncDriver):
     async def autocommits(self) -> bool:
         return not self._connection.is_in_transaction()
 
+    async def in_transaction(self) -> bool:
+        return not await self.autocommits()
+
+    async def is_closed(self) -> bool:
+        return bool(self._connection.is_closed())
+
     async def _fetch(self, text: str, *values: str | None) -> Sequence[Any]:
         return list(await self._connection.fetch(text, *values, record_class=asyncpg.Record))
 

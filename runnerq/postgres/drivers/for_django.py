@@ -1,5 +1,7 @@
 """Django, over either psycopg."""
 
+from typing import Any
+
 from runnerq.postgres.drivers.base import BlockingDriver
 from runnerq.postgres.drivers.for_psycopg import psycopg_driver
 from runnerq.postgres.drivers.text import Row
@@ -17,3 +19,11 @@ class Django(BlockingDriver):
 
     def autocommits(self) -> bool:
         return bool(self._connection.get_autocommit())
+
+    def in_transaction(self) -> bool:
+        return not self.autocommits()
+
+    def transaction(self) -> Any:
+        from django.db import transaction
+
+        return transaction.atomic(using=self._connection.alias)

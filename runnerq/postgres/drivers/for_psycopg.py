@@ -8,7 +8,18 @@ from runnerq.postgres.drivers.text import READERS, Row, for_psycopg, to_rows
 _IDLE = 0  # libpq's status outside a transaction
 
 
-class Psycopg(BlockingDriver):
+class _EitherPsycopg(BlockingDriver):
+    def autocommits(self) -> bool:
+        return _autocommits(self._connection)
+
+    def in_transaction(self) -> bool:
+        return _in_transaction(self._connection)
+
+    def is_closed(self) -> bool:
+        return bool(self._connection.closed)
+
+
+class Psycopg(_EitherPsycopg):
     """`psycopg.Connection`."""
 
     def fetch(self, statement: str, *arguments: object) -> list[Row]:
@@ -21,8 +32,8 @@ class Psycopg(BlockingDriver):
             texts = cursor.fetchall()
             return to_rows(cursor.description, texts)
 
-    def autocommits(self) -> bool:
-        return _autocommits(self._connection)
+    def transaction(self) -> Any:
+        return self._connection.transaction()
 
 
 class AsyncPsycopg(AsyncDriver):
@@ -39,8 +50,14 @@ class AsyncPsycopg(AsyncDriver):
     async def autocommits(self) -> bool:
         return _autocommits(self._connection)
 
+    async def in_transaction(self) -> bool:
+        return _in_transaction(self._connection)
 
-class Psycopg2(BlockingDriver):
+    async def is_closed(self) -> bool:
+        return bool(self._connection.closed)
+
+
+class Psycopg2(_EitherPsycopg):
     """psycopg2's connection."""
 
     def fetch(self, statement: str, *arguments: object) -> list[Row]:
@@ -52,8 +69,8 @@ class Psycopg2(BlockingDriver):
             cursor.execute(*for_psycopg(statement, arguments))
             return to_rows(cursor.description, cursor.fetchall()) if cursor.description else []
 
-    def autocommits(self) -> bool:
-        return _autocommits(self._connection)
+    def transaction(self) -> Any:
+        return self._connection
 
 
 def psycopg_driver(connection: Any) -> BlockingDriver:
@@ -62,6 +79,10 @@ def psycopg_driver(connection: Any) -> BlockingDriver:
 
 def _autocommits(connection: Any) -> bool:
     return bool(connection.autocommit and connection.info.transaction_status == _IDLE)
+
+
+def _in_transaction(connection: Any) -> bool:
+    return not connection.closed and connection.info.transaction_status != _IDLE
 
 
 def _text_cursor(kind: Any, connection: Any) -> Any:

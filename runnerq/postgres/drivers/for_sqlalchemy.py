@@ -23,6 +23,16 @@ class SQLAlchemy(BlockingDriver):
     def autocommits(self) -> bool:
         return self._beneath().autocommits()
 
+    def in_transaction(self) -> bool:
+        return _in_transaction(self._connection)
+
+    def transaction(self) -> Any:
+        return self._connection.begin()
+
+    def flush(self) -> None:
+        if _is_session(self._connection):
+            self._connection.flush()
+
     def _beneath(self) -> BlockingDriver:
         unit = self._connection
         connection = unit.connection() if _is_session(unit) else unit
@@ -41,6 +51,16 @@ class AsyncSQLAlchemy(AsyncDriver):
     async def autocommits(self) -> bool:
         return await (await self._beneath()).autocommits()
 
+    async def in_transaction(self) -> bool:
+        return _in_transaction(self._connection)
+
+    def transaction(self) -> Any:
+        return self._connection.begin()
+
+    async def flush(self) -> None:
+        if _is_session(self._connection):
+            await self._connection.flush()
+
     async def _beneath(self) -> AsyncDriver:
         unit = self._connection
         connection = await unit.connection() if _is_session(unit) else unit
@@ -57,6 +77,10 @@ class AsyncSQLAlchemy(AsyncDriver):
 
 def _is_session(unit: Any) -> bool:
     return hasattr(unit, "get_bind")
+
+
+def _in_transaction(unit: Any) -> bool:
+    return bool((unit() if callable(unit) else unit).in_transaction())  # a scoped one is called
 
 
 def _check_dialect(connection: Any, *drivers: str) -> None:

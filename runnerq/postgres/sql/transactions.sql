@@ -24,3 +24,15 @@ SELECT runnerq.hinted($2, $3::text::text[], detail) FROM runnerq.command(
     ROW($1::text, NULL, NULL, false), $4, $5::text::uuid, $6::text::text[], $7, $8::text::json,
     $9::text::float8, $10::text::timestamptz)
 WHERE name IS NULL;
+
+-- name: begin_step
+SELECT runnerq.begin_step($1, $2::text::uuid, $3::text::float8);
+
+-- name: checkpoint_within
+SELECT to_json(reply)::text FROM runnerq.checkpoint_within(
+    ROW($1::text, $2::text, $3::text::bigint, NULL), $4::text::uuid, $5::text::bigint, $6,
+    $7::text::json, $8::text::float8, $9::text::float8) reply;
+
+-- name: has_committed
+-- This one is for the worker's own connections.
+SELECT runnerq.has_committed(ROW($1, $2, $3, $4), $5);

@@ -23,6 +23,8 @@ from runnerq.rules.checks import Duration
 from runnerq.rules.options import ActivityOptions, StepOptions
 from runnerq.worker.abort import AbortSignal
 from runnerq.worker.workflow import compensations, groups, messages, results, spawns, steps, waits
+from runnerq.worker.workflow.blocking import SyncContext, derive
+from runnerq.worker.workflow.plain import BRANCHING
 from runnerq.worker.workflow.workflow import Workflow
 
 Deps_co = TypeVar("Deps_co", default=Any, covariant=True)
@@ -92,6 +94,11 @@ class ActivityContext(Generic[Deps_co]):
     def signal(self) -> AbortSignal:
         return self._run.signal
 
+    @property
+    def sync(self) -> SyncContext:
+        """Every durable call but `gather` and `race`, without `await`, for a plain `def`."""
+        return SyncContext(self._workflow, self)
+
     def idempotency_key(self, name: str) -> str:
         """A key for an outside call, which is the same in every run of this generation."""
         return self._workflow.idempotency_key(_name("an idempotency key's name", name))
@@ -111,6 +118,7 @@ class ActivityContext(Generic[Deps_co]):
         /,
         *arguments: Any,
         returns: type[Value],
+        connection: Any = None,
         **retries: Unpack[StepOptions],
     ) -> Value: ...
     @overload
@@ -120,6 +128,7 @@ class ActivityContext(Generic[Deps_co]):
         function: Callable[[*Arguments], _Eventually[Value]],
         /,
         *arguments: *Arguments,
+        connection: Any = None,
         **retries: Unpack[StepOptions],
     ) -> Value: ...
     @overload
@@ -130,6 +139,7 @@ class ActivityContext(Generic[Deps_co]):
         /,
         *arguments: Any,
         returns: Any,
+        connection: Any = None,
         **retries: Unpack[StepOptions],
     ) -> Any: ...
     async def run(  # type: ignore[misc]  # mypy does not see that *Any covers a TypeVarTuple
@@ -139,18 +149,30 @@ class ActivityContext(Generic[Deps_co]):
         /,
         *arguments: Any,
         returns: Any = steps.FROM_FUNCTION,
+        connection: Any = None,
         **retries: Unpack[StepOptions],
     ) -> Any:
         """Call a function once, and return its recorded value in this run and every replay.
 
-        A plain function runs in a thread. The value's type is `returns`, or else the function's
-        return annotation. A `NonRetryableError` is recorded too, and raised as `StepFailedError`.
+        A plain function runs in a thread: under `ctx.sync`, the caller's own. The value's type is
+        `returns`, or else the function's return annotation. A `NonRetryableError` is recorded too,
+        and raised as `StepFailedError`.
 
         With `max_attempts` (None is unlimited) the step is retried by itself, each time within its
         `timeout`, and only its last failure is raised. Without, a failure fails the whole attempt.
+
+        With `connection`, which has no open transaction, the function runs in one that commits
+        with the checkpoint. What it does there happens exactly once.
         """
         return await steps.run_step(
-            self._workflow.journal, self, name, function, arguments, returns, dict(retries)
+            self._workflow.journal,
+            self,
+            name,
+            function,
+            arguments,
+            returns,
+            connection,
+            dict(retries),
         )
 
     async def sleep(self, name: str, duration: Duration) -> None:
@@ -395,6 +417,9 @@ class ActivityContext(Generic[Deps_co]):
         return await groups.race(journal, name, branches)
 
 
+derive(SyncContext, ActivityContext, but=BRANCHING)
+
+
 def _seconds(what: str, duration: Duration) -> float:
     try:
         return checks.time_left(what, duration)
@@ -419,5 +444,7 @@ def _codec(what: str, type: Any) -> Codec:
 def _handles(call: str, handles: Iterable[ActivityHandle[Value]]) -> list[ActivityHandle[Value]]:
     awaited = list(handles) if isinstance(handles, Iterable) else None
     if awaited is None or not all(isinstance(each, ActivityHandle) for each in awaited):
-        raise WorkflowError(f"{call} takes a list of handles, from spawn, spawn_many or a client")
+        raise WorkflowError(
+            f"{call} takes a list of handles, from spawn, spawn_many or an async Client"
+        )
     return awaited

@@ -111,11 +111,16 @@ class Journal:
                 "returns, and do not keep ctx for later"
             )
         run.signal.raise_if_aborted()
+        if (step := self.performance) and step.in_transaction:
+            raise WorkflowError(
+                f"step {step.name!r} has a connection, and a durable call inside it would not roll "
+                "back with it: make the call before or after the step"
+            )
         if task and run.task and task is not run.task:
             if task.get_loop() is not run.task.get_loop():
                 raise WorkflowError(
                     "steps and waits cannot run in another thread's event loop: "
-                    "make the handler an async def, and put its blocking code in steps"
+                    "use ctx.sync, or make the handler an async def"
                 )
             self.gate.admit(task)
 
@@ -204,7 +209,8 @@ class Journal:
         self.patches = self.patches or Patches(self.history)
         if (known := self.patches.known(name)) is not None:
             return known
-        patches.check_not_in_a_branch(name, self.run.task)
+        if self.strand or not self.run.blocked_thread():
+            patches.check_not_in_a_branch(name, self.run.task)
         if not (taken := self.patches.decide(name)):
             await self.record(patches.record(name, taken=False), None)
         return taken

@@ -1,4 +1,4 @@
-"""Handlers and steps that are plain functions. They cannot await, and so cannot use ctx."""
+"""Handlers and steps that are plain functions. They cannot await, and so must use `ctx.sync`."""
 
 import functools
 import inspect
@@ -11,6 +11,8 @@ from runnerq.errors import WorkflowError
 
 Context = TypeVar("Context")
 Call: TypeAlias = "CoroutineType[Any, Any, Any]"
+
+BRANCHING = ("gather", "race")
 
 _made_in_thread: ContextVar[list[Call] | None] = ContextVar("runnerq.calls", default=None)
 
@@ -40,8 +42,20 @@ class Unawaited:
         if dropped and isinstance(error, Exception | None):
             raise WorkflowError(
                 f"ctx.{dropped[0].__name__}(...) did nothing, because a plain function called it "
-                "and nothing awaited it: make the function an async def, and await the call"
+                f"and nothing awaited it: {_remedy(dropped[0].__name__)}"
             ) from error
+
+
+def leave_thread() -> None:
+    """The current task has a copy of a thread's context, but awaits its own calls."""
+    _made_in_thread.set(None)
+
+
+def _remedy(call: str) -> str:
+    awaiting = "make the function an async def, and await the call"
+    if call in BRANCHING:
+        return f"ctx.sync has no {call}, so {awaiting}"
+    return f"call ctx.sync.{call}(...), or {awaiting}"
 
 
 class _Noted:

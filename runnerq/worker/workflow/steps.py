@@ -1,6 +1,7 @@
 """Steps: work that is done once and then replayed from its checkpoint."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import time
@@ -10,20 +11,24 @@ from typing import Any, TypeVar
 from runnerq.activities import signatures
 from runnerq.activities.definition import Activity
 from runnerq.activities.payloads import Codec, codec_for
+from runnerq.activities.snooze import Snooze
 from runnerq.data.failures import Failure
 from runnerq.errors import ConfigurationError, StepFailedError, WorkflowError
 from runnerq.rules import retry
 from runnerq.runtime.callables import is_async
+from runnerq.runtime.errands import Errands, Lent
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Step
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.plain import Unawaited
 from runnerq.worker.workflow.retries import Retries
 from runnerq.worker.workflow.strands import Performance, current_step
+from runnerq.worker.workflow.transactions import Transaction
 
 Value = TypeVar("Value")
 
 FROM_FUNCTION: Any = object()
+_NO_TRANSACTION = contextlib.nullcontext()
 
 
 async def run_step(
@@ -33,6 +38,7 @@ async def run_step(
     function: Callable[..., Any],
     arguments: tuple[Any, ...],
     returns: Any,
+    connection: Any,
     settings: dict[str, Any],
 ) -> Any:
     name = journal.use_name(name)
@@ -41,20 +47,29 @@ async def run_step(
         retries = Retries.of(journal, name, settings) if settings else None
     except ConfigurationError as error:
         raise WorkflowError(f"step {name!r}: {error}") from error
+    blocked = None if is_async(function) else journal.run.blocked_thread()
+    if blocked and connection is not None:
+        connection = Lent(connection, blocked)
     step = await journal.recorded(name, "run")
     try:
         while step is None:
             if retries:
                 await retries.wait_for_turn()
-            perform = functools.partial(_perform, journal, ctx, name, codec, arguments, retries)
+            transaction = None if connection is None else Transaction(journal, name, connection)
+            perform = functools.partial(
+                _perform, journal, ctx, name, codec, arguments, retries, transaction
+            )
             with journal.performing():
                 await journal.run.confirm_claim()
                 if is_async(function):
                     step = await perform(function)
+                elif transaction:  # a cancel rolls it back, so there is no checkpoint to go on to
+                    step = await perform(_ThreadedCall(journal, ctx, function, None, blocked))
                 else:
-                    step = await _in_background(
-                        journal, _ThreadedCall(journal, function, retries), perform
-                    )
+                    call = _ThreadedCall(journal, ctx, function, retries, blocked)
+                    step = await _in_background(journal, call, perform)
+            if step is None and transaction and transaction.broken:
+                raise Snooze(0)  # only a new run of the handler can open another connection
     except (Exception, asyncio.CancelledError) as error:
         if not journal.performance:
             journal.given_up[name] = error
@@ -92,10 +107,17 @@ class _ThreadedCall:
     """A plain function's call. Its thread cannot be cancelled, but a coroutine it returns can."""
 
     def __init__(
-        self, journal: Journal, function: Callable[..., Any], retries: Retries | None
+        self,
+        journal: Journal,
+        ctx: object,
+        function: Callable[..., Any],
+        retries: Retries | None,
+        blocked: Errands | None,
     ) -> None:
+        observers = journal.run.executor.observers
         self._journal = journal
-        self._function = function
+        self._function = function if blocked else observers.for_thread(ctx, function)
+        self._blocked = blocked
         self._retries = retries
         self._cancelled = False
         self._awaiting: asyncio.Task[Any] | None = None
@@ -125,7 +147,9 @@ class _ThreadedCall:
         name = self._journal.run.thread_name
         with Unawaited() as calls:
             return await self._finish(
-                await in_thread(calls.call, self._function, *arguments, name=name)
+                await in_thread(
+                    calls.call, self._function, *arguments, name=name, blocked=self._blocked
+                )
             )
 
     async def _finish(self, value: Any) -> Any:
@@ -168,6 +192,7 @@ async def _perform(
     codec: Codec,
     arguments: tuple[Any, ...],
     retries: Retries | None,
+    transaction: Transaction | None,
     function: Callable[..., Any],
 ) -> Step | None:
     """None if it failed, and will be tried again in this run."""
@@ -175,21 +200,25 @@ async def _perform(
     observers = executor.observers
     began = time.monotonic()
     outer = journal.performance
-    performance = Performance(journal.run, name, outer.inner if outer else [])
+    performance = Performance(journal.run, name, outer.inner if outer else [], bool(transaction))
     outside = current_step.set(performance)
     try:
         with observers.around(observers.around_step, ctx, name):
-            if retries:
-                value = await retries.within_timeout(_contained(name, function, arguments))
-            else:
-                value = await function(*arguments)
-            result = codec.encode(
-                value, f"the value of step {name!r}", executor.storage.max_payload_bytes
-            )
-        step = Step(name, "run", result)
+            async with transaction or _NO_TRANSACTION:
+                if retries:
+                    value = await retries.within_timeout(_contained(name, function, arguments))
+                else:
+                    value = await function(*arguments)
+                limit = executor.storage.max_payload_bytes
+                step = Step(name, "run", codec.encode(value, f"the value of step {name!r}", limit))
+                if transaction:
+                    await transaction.commit(step, time.monotonic() - began)
+                    return step
     except (SystemExit, KeyboardInterrupt) as error:
         raise _exited(name, error) from error
     except Exception as error:
+        if transaction and isinstance(error, WorkflowError):
+            raise
         if not retry.is_final(error):
             if retries is None or journal.run.signal.aborted:
                 raise

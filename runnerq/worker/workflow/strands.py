@@ -137,6 +137,7 @@ class Performance:
     run: object
     name: str
     inner: list[str]
+    in_transaction: bool = False
     writers: dict[str, Any] = field(default_factory=dict)
 
 

@@ -45,7 +45,7 @@ class Workflow:
         return (
             task is not None
             and task.get_loop() is asyncio.get_running_loop()
-            and not self.run.in_thread
+            and (not self.run.in_thread or self.run.blocked_thread() is not None)
         )
 
     async def await_result(self, handle: ActivityHandle[Any], timeout: float | None) -> Standing:

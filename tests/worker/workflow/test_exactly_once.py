@@ -1,0 +1,213 @@
+"""Steps that commit with their checkpoint, on each driver."""
+
+import asyncio
+import contextlib
+import threading
+
+import pytest
+
+from runnerq import ActivityFailedError, NonRetryableError, activity, events
+from tests.support.connections import BLOCKING, KINDS, Caller, calling, connect
+from tests.support.watching import PATIENCE, eventually
+from tests.worker.workflow.conftest import assert_histories_fold
+
+EFFECT = "INSERT INTO effects DEFAULT VALUES"
+SOME = ["asyncpg", "async session psycopg", "psycopg", "django"]
+each_driver = pytest.mark.parametrize("kind", KINDS)
+some_drivers = pytest.mark.parametrize("kind", SOME)
+
+
+@pytest.fixture(autouse=True)
+async def effects(db):
+    await db.execute("CREATE TABLE effects (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+    return lambda: db.fetchval("SELECT count(*) FROM effects")
+
+
+def workflow(kind, dsn, script, *, before=(), attempts=1, **retries):
+    """One step, whose `script(ctx, caller)` yields SQL, or the results of calls to await."""
+
+    async def awaiting(ctx) -> int:
+        async def step() -> int:
+            for move in script(ctx, caller):
+                await (caller.execute(move) if isinstance(move, str) else move)
+            return 7
+
+        async with calling(kind, dsn) as caller:
+            for sql in before:
+                await caller.execute(sql)
+            return await ctx.run("step", step, connection=caller.connection, **retries)
+
+    def plain(ctx) -> int:
+        def step() -> int:
+            for move in script(ctx.sync, caller):
+                if isinstance(move, str):
+                    caller.execute(move)
+            return 7
+
+        caller = Caller(kind)
+        caller.connection, closers = connect(kind, dsn)
+        try:
+            for sql in before:
+                caller.execute(sql)
+            return ctx.sync.run("step", step, connection=caller.connection, **retries)
+        finally:
+            for close in closers:
+                with contextlib.suppress(Exception):
+                    close()
+
+    handler = plain if kind in BLOCKING else awaiting
+    return activity(name="workflow", max_attempts=attempts, retry_delay=0)(handler)
+
+
+def just_the_effect(_ctx, _caller):
+    yield EFFECT
+
+
+@pytest.fixture
+def run(client, serve):
+    async def run(workflow):
+        run.seen = await serve(workflow, wait_grace=5)
+        run.handle = await client.submit(workflow)
+        return await run.handle.result(PATIENCE)
+
+    return run
+
+
+@each_driver
+async def test_failed_attempts_roll_back_and_the_last_commits(kind, dsn, run, storage, effects):
+    tries = []
+
+    def script(_ctx, _caller):
+        tries.append(None)
+        yield EFFECT
+        if len(tries) == 1:
+            raise ConnectionError
+        if len(tries) == 2:
+            yield "SELECT 1 / 0"
+        if len(tries) == 3:
+            yield "INSERT INTO effects VALUES (1), (1)"  # fails only at the commit
+
+    assert await run(workflow(kind, dsn, script, max_attempts=4, retry_delay=0)) == 7
+    assert await effects() == 1
+    stored = [e for e in await storage.events(run.handle.id) if type(e) is events.StepCompleted]
+    assert run.seen.of(events.StepCompleted) == stored != []
+    assert len(run.seen.of(events.StepRetrying)) == 3
+    assert len(run.seen.of(events.ActivityStarted)) == 1
+    await assert_histories_fold(storage)
+
+
+@each_driver
+@pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK", "commit()"])
+async def test_ending_the_transaction_inside_has_no_effect(kind, ending, dsn, run, effects):
+    def script(_ctx, caller):
+        yield EFFECT
+        if ending.isupper():
+            yield ending
+        else:
+            yield "COMMIT" if kind == "asyncpg" else caller.connection.commit()
+
+    with pytest.raises(ActivityFailedError, match=r": WorkflowError.*committed or rolled back"):
+        await run(workflow(kind, dsn, script, max_attempts=3))
+    assert await effects() == 0
+
+
+@some_drivers
+@pytest.mark.parametrize("fault", ["durable call", "final failure"])
+async def test_a_failure_for_good_has_no_effect(kind, fault, dsn, run, effects):
+    def script(ctx, _caller):
+        yield EFFECT
+        if fault == "final failure":
+            raise NonRetryableError("no funds")
+        yield ctx.run("inner", dict)
+
+    expected = "StepFailedError.*no funds" if fault == "final failure" else "durable call inside"
+    with pytest.raises(ActivityFailedError, match=expected):
+        await run(workflow(kind, dsn, script))
+    assert await effects() == 0
+
+
+@pytest.mark.parametrize("kind", ["asyncpg", "async session psycopg", "psycopg2", "scoped psycopg"])
+async def test_an_open_transaction_is_refused(kind, dsn, run):
+    with pytest.raises(ActivityFailedError, match=r"WorkflowError.*already has an open"):
+        await run(workflow(kind, dsn, just_the_effect, before=["BEGIN"]))
+
+
+@pytest.mark.parametrize("kind", ["asyncpg", "django"])
+@pytest.mark.parametrize("fault", ["READ COMMITTED", "own database", "own database, migrated"])
+async def test_an_unfit_connection_is_refused(kind, fault, dsn, empty_dsn, storage, run):
+    before = ["SET default_transaction_isolation = serializable"] if fault.isupper() else []
+    if fault.endswith("migrated"):
+        await storage.migrate(empty_dsn)
+    with pytest.raises(ActivityFailedError, match=f"WorkflowError.*{fault.split(',')[0]}"):
+        await run(workflow(kind, dsn if before else empty_dsn, just_the_effect, before=before))
+
+
+@each_driver
+async def test_a_commit_whose_reply_is_lost_is_looked_up(kind, proxy, run, effects):
+    loop, lost = asyncio.get_running_loop(), []
+
+    async def trap():
+        lost.append(proxy.swallow_reply(b"COMMIT"))
+
+    def script(_ctx, caller):
+        yield EFFECT
+        yield asyncio.run_coroutine_threadsafe(trap(), loop).result() if caller.blocks else trap()
+
+    assert await run(workflow(kind, proxy.dsn, script, max_attempts=3)) == 7
+    assert [each.done() for each in lost] == [True]
+    assert await effects() == 1
+    assert len(run.seen.of(events.StepCompleted)) == 1
+
+
+@each_driver
+async def test_a_step_gets_a_new_connection_when_its_own_has_died(kind, dsn, run, effects):
+    tries = []
+
+    def script(_ctx, _caller):
+        tries.append(None)
+        yield EFFECT
+        if len(tries) == 1:
+            yield "SELECT pg_terminate_backend(pg_backend_pid())"
+
+    assert await run(workflow(kind, dsn, script, max_attempts=2, retry_delay=0)) == 7
+    assert await effects() == 1
+
+
+@some_drivers
+@pytest.mark.parametrize("heard", [True, False])
+async def test_a_cancel_is_not_held_up_and_rolls_the_step_back(
+    kind, heard, dsn, db, client, serve, deaf_storage, effects
+):
+    began, go = threading.Event(), threading.Event()
+
+    def script(_ctx, caller):
+        yield EFFECT
+        began.set()
+        yield go.wait(PATIENCE) if caller.blocks else eventually(go.is_set)
+
+    doomed = workflow(kind, dsn, script)
+    seen = await serve(doomed, **{} if heard else {"storage": deaf_storage})
+    handle = await client.submit(doomed)
+    await eventually(began.is_set)
+    await handle.cancel()
+    if heard:
+        await seen.wait(events.RunAborted)
+    go.set()
+    await seen.wait(events.RunAborted, reason="cancelled")
+    await db.execute("BEGIN; LOCK effects; COMMIT")  # waits for the step's transaction to end
+    assert await effects() == 0
+    assert not seen.of(events.StepCompleted)
+
+
+@some_drivers
+async def test_an_attempt_that_times_out_rolls_back(kind, dsn, run, effects):
+    tries = []
+
+    def script(_ctx, _caller):
+        tries.append(None)
+        yield EFFECT
+        yield f"SELECT pg_sleep({1.2 if len(tries) == 1 else 0})"
+
+    assert await run(workflow(kind, dsn, script, max_attempts=9, retry_delay=0, timeout=0.5)) == 7
+    assert run.seen.of(events.StepRetrying)[0].failure.type == "TimeoutError"
+    assert await effects() == 1
