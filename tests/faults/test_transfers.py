@@ -74,7 +74,9 @@ async def test_each_transfer_takes_effect_exactly_once():
             return await cursor.fetchall() if cursor.description else None
 
     async def left():
-        return (await ask("SELECT count(*) FROM runnerq.activities WHERE finished_at IS NULL"))[0][0]
+        return (await ask("SELECT count(*) FROM runnerq.activities WHERE finished_at IS NULL"))[0][
+            0
+        ]
 
     async def progress(since):
         return await left() <= max(since - min(SIZE // 10, 25), 0)

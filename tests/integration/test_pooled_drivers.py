@@ -9,6 +9,7 @@ from runnerq import SyncClient
 from tests.postgres.test_drivers import check_all_writes, joining
 from tests.support.connections import KINDS, calling
 from tests.support.pgbouncer import PgBouncer
+from tests.worker.workflow.test_exactly_once import just_the_effect, workflow
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -22,3 +23,13 @@ async def test_writes_follow_a_pooled_transaction(kind, dsn, client, db):
                 caller.connection.prepare_threshold = None  # for the test's own statements
             within = joining(caller, sync if caller.blocks else client)
             await check_all_writes(caller, within, client, db)
+
+
+@pytest.mark.parametrize("kind", ["asyncpg", "async session asyncpg", "psycopg2", "django"])
+async def test_a_step_commits_through_the_pooler(kind, dsn, client, db, start_worker):
+    await db.execute("CREATE TABLE effects ()")
+    with PgBouncer(dsn, pool_size=1) as bouncer:
+        await start_worker(stepping := workflow(kind, bouncer.dsn, just_the_effect))
+        for handle in await client.submit_many(stepping, [None] * 3):
+            assert await handle.result(30) == 7
+    assert await db.fetchval("SELECT count(*) FROM effects") == 3

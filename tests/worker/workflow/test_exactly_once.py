@@ -5,8 +5,11 @@ import contextlib
 import threading
 
 import pytest
+import sqlalchemy
+from django.db import transaction
+from sqlalchemy.util import await_only
 
-from runnerq import ActivityFailedError, NonRetryableError, activity, events
+from runnerq import Activity, ActivityFailedError, NonRetryableError, SyncClient, activity, events
 from tests.support.connections import BLOCKING, KINDS, Caller, calling, connect
 from tests.support.watching import PATIENCE, eventually
 from tests.worker.workflow.conftest import assert_histories_fold
@@ -211,3 +214,72 @@ async def test_an_attempt_that_times_out_rolls_back(kind, dsn, run, effects):
     assert await run(workflow(kind, dsn, script, max_attempts=9, retry_delay=0, timeout=0.5)) == 7
     assert run.seen.of(events.StepRetrying)[0].failure.type == "TimeoutError"
     assert await effects() == 1
+
+
+async def test_a_worker_that_freezes_before_its_commit_lets_go(dsn, client, serve, effects):
+    """Its activity is locked by then, and no reaper could take it."""
+    frozen, thawed = asyncio.Event(), asyncio.Event()
+
+    @activity(retry_delay=0)
+    async def freezing(ctx) -> int:
+        async def freeze():
+            frozen.set()
+            await thawed.wait()
+
+        async with calling("async connection psycopg", dsn) as caller:
+            if ctx.attempt == 1:
+                engine = caller.connection.sync_engine
+                sqlalchemy.event.listen(engine, "commit", lambda _: await_only(freeze()))
+
+            async def step() -> None:
+                await caller.execute(EFFECT)
+
+            await ctx.run("step", step, connection=caller.connection)
+        return ctx.attempt
+
+    await serve(freezing, lease=1, heartbeat=0.2)
+    handle = await client.submit(freezing)
+    await frozen.wait()
+    await handle.signal("needs", "the lock")
+    thawed.set()
+    assert await handle.result(PATIENCE) == 2
+    assert await effects() == 1
+
+
+async def test_an_orms_changes_and_a_submit_are_part_of_the_step(dsn, run, storage, effects):
+    class Effect:
+        pass
+
+    column = sqlalchemy.Column("n", sqlalchemy.Integer, primary_key=True)
+    table = sqlalchemy.Table("effects", sqlalchemy.MetaData(), column)
+    sqlalchemy.orm.registry().map_imperatively(Effect, table)
+    tries = []
+
+    def script(_ctx, caller):
+        tries.append(effect := Effect())
+        effect.n = len(tries)
+        caller.connection.add(effect)
+        yield jobs.submit(Activity("follow_up"), connection=caller.connection)
+        if len(tries) == 1:
+            raise ConnectionError
+
+    with SyncClient(dsn, plugins=[]) as jobs:
+        assert await run(workflow("session psycopg2", dsn, script, attempts=2)) == 7
+    assert await effects() == 1
+    assert sorted(each.type for each in await storage.list()) == ["follow_up", "workflow"]
+
+
+async def test_djangos_savepoints_and_commit_hooks_work_in_a_step(dsn, run, effects):
+    committed = []
+
+    def script(_ctx, caller):
+        alias = caller.connection.alias
+        transaction.on_commit(lambda: committed.append(True), alias)
+        transaction.on_commit(lambda: 1 / 0, alias)  # too late to fail the step
+        with contextlib.suppress(LookupError), transaction.atomic(alias):
+            caller.execute(EFFECT)
+            raise LookupError
+        yield EFFECT
+
+    assert await run(workflow("django", dsn, script)) == 7
+    assert (await effects(), committed) == (1, [True])
