@@ -44,7 +44,7 @@ class Journal:
         self.patches: Patches | None = None
         # Steps that raised, or were cancelled, into the handler and left no record.
         self.given_up: dict[str, BaseException] = {}
-        self._checkpointed: set[str] = set()
+        self.checkpointed: set[str] = set()
         self.continuing = False
         self.next_input: str | None = None
         self._owed: dict[Owed, asyncio.Future[None] | None] = {}
@@ -238,7 +238,7 @@ class Journal:
         """As failed, so that no replay does them after all."""
         while self.given_up:
             name, error = self.given_up.popitem()
-            if name not in self._checkpointed:
+            if name not in self.checkpointed:
                 await self.record(Step(name, "run", None, Failure.from_exception(error)), None)
 
     async def replayed(self, name: str, kind: StepKind) -> Step | None:
@@ -325,7 +325,7 @@ class Journal:
 
     def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
         run = self.run
-        self._checkpointed.add(step.name)
+        self.checkpointed.add(step.name)
         checkpoint = Checkpoint(run.id, run.claim.token, step, duration)
         return self.recorder.checkpoints.add((run, checkpoint), len(step.result or ""))
 

@@ -1,10 +1,10 @@
 """Steps whose effect and checkpoint commit together, on the handler's own connection."""
 
+import asyncio
 import logging
 from typing import Any
 
 from runnerq.errors import ConfigurationError, WorkflowError
-from runnerq.runtime.callables import describe
 from runnerq.storage.messages import Checkpoint, Step
 from runnerq.worker.workflow.journal import Journal
 
@@ -55,21 +55,33 @@ class Transaction:
             await self._roll_back()
             run.lose(recorded.refused[0])
             run.signal.raise_if_aborted()
+        self._journal.checkpointed.add(self._name)
         try:
             await self._open.commit()
-        except Exception as error:
-            await self._roll_back()
-            if not await executor.deliver(
-                "checkpoint", lambda _write: self._open.has_committed(run.id), alone=True
-            ):
+        except (Exception, asyncio.CancelledError) as error:
+            # After an abort, it is for the next run to find out.
+            if run.signal.aborted or not await self._has_committed():
+                raise
+            if isinstance(error, asyncio.CancelledError):
+                executor.bus.publish_all(recorded.events)
                 raise
             logger.warning(
                 "step %r of %s has committed, although its commit raised %s",
                 self._name,
                 run.id,
-                describe(type(error)),
+                type(error).__name__,
             )
         executor.bus.publish_all(recorded.events)
+
+    async def _has_committed(self) -> bool:
+        run = self._journal.run
+        await self._roll_back()
+        committed = await run.executor.deliver(
+            "checkpoint", lambda _write: self._open.has_committed(run.id), alone=True
+        )
+        if not committed:
+            self._journal.checkpointed.remove(self._name)
+        return committed
 
     async def _roll_back(self) -> None:
         self.broken |= not await self._open.roll_back()

@@ -283,3 +283,40 @@ async def test_djangos_savepoints_and_commit_hooks_work_in_a_step(dsn, run, effe
 
     assert await run(workflow("django", dsn, script)) == 7
     assert (await effects(), committed) == (1, [True])
+
+
+async def test_a_step_that_is_given_up_during_its_commit_is_known_to_stand(dsn, run, effects):
+    @activity(max_attempts=1)
+    async def impatient(ctx) -> None:
+        async with calling("asyncpg", dsn) as caller:
+
+            async def step() -> None:
+                await caller.execute(EFFECT)
+
+            stepping = asyncio.create_task(
+                ctx.run("step", step, connection=Slow(caller.connection))
+            )
+            await asyncio.wait([stepping])
+            assert stepping.cancelled()
+        await ctx.undo("gave up")
+
+    class Slow:
+        """Its caller is cancelled before it hears that a commit went through."""
+
+        def __init__(self, connection):
+            self._connection = connection
+
+        def __getattr__(self, name):
+            return getattr(self._connection, name)
+
+        @contextlib.asynccontextmanager
+        async def transaction(self):
+            async with self._connection.transaction():
+                yield
+            asyncio.current_task().cancel()
+            await asyncio.sleep(PATIENCE)
+
+    await run(impatient)
+    assert await effects() == 1
+    assert run.seen.of(events.StepCompleted, step="step")
+    assert not run.seen.of(events.StepFailed)
