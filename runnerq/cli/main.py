@@ -17,6 +17,7 @@ from runnerq.cli.commands import (
     observe,
     queues,
     reads,
+    replay,
     schedules,
     show,
     steer,
@@ -55,7 +56,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         schedules.schedules,
         observe.subscriptions,
     ],
-    "Check": [doctor.doctor, database.verify],
+    "Check": [doctor.doctor, database.verify, replay.replay_check, replay.export],
 }
 
 

@@ -4,7 +4,9 @@ import pytest
 
 pytest.register_assert_rewrite("runnerq.testing.conformance")
 
+from runnerq.replay.check import replay_check  # noqa: E402
+from runnerq.replay.findings import Finding  # noqa: E402
 from runnerq.testing.conformance import StorageConformance  # noqa: E402
 from runnerq.testing.environment import Environment  # noqa: E402
 
-__all__ = ["Environment", "StorageConformance"]
+__all__ = ["Environment", "Finding", "StorageConformance", "replay_check"]

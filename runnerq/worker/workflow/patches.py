@@ -9,6 +9,8 @@ from runnerq.errors import WorkflowError
 from runnerq.storage.messages import History, Step
 
 PREFIX = "$patch:"
+# Stands for the name of a `continue_as_new`, which has none.
+CONTINUE = "$continue"
 FIRST_SNOOZE = 0.2
 LONGEST_SNOOZE = 300.0
 
@@ -28,7 +30,8 @@ class Patches:
 
     A patch that is taken is recorded just before the next call that has no record, with that call's
     name. So code without the patch can tell whether it is on the same path, as it is once the patch
-    has been removed, or is older code.
+    has been removed, or is older code. An emit has no name, and may be new in any replay, so it
+    neither records a patch nor shows one to be missing.
     """
 
     def __init__(self, history: History) -> None:
@@ -81,11 +84,15 @@ class Patches:
         return next((name for name in self._undos if places[name] > self._reached), None)
 
     def owed(self, next_call: str | None) -> list[Step]:
+        if next_call is None:
+            return []
         names, self._unrecorded = self._unrecorded, []
         return [record(name, taken=True, next=next_call) for name in names]
 
     def missing(self, next_call: str | None) -> str | None:
         """The patch, if any, that this code should have asked about before making this call."""
+        if next_call is None:
+            return None
         for key, following in list(self._unasked.items()):
             if self._history.places[key] > self._reached and following["next"] != next_call:
                 return key.removeprefix(PREFIX)

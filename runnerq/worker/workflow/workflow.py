@@ -10,7 +10,7 @@ from runnerq.activities.submission import NO_INPUT, input_codec
 from runnerq.errors import WorkflowError
 from runnerq.storage.messages import Message, Standing
 from runnerq.worker.run import Run
-from runnerq.worker.workflow import commands, messages, results
+from runnerq.worker.workflow import commands, messages, patches, results
 from runnerq.worker.workflow.emitting import Emitter
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.recorder import Recorder
@@ -85,7 +85,7 @@ class Workflow:
                 "return from the step, and call it in the handler"
             )
         await journal.check_not_undone()
-        await journal.begin_new_work()
+        await journal.begin_new_work(patches.CONTINUE)
         limit = self.run.executor.storage.max_payload_bytes
         data = input_codec(self.activity, input).encode(
             None if input is NO_INPUT else input, f"the next input of {self.activity.name!r}", limit
