@@ -124,7 +124,8 @@ async def test_unchanged_code_passes(runnerq_env, deploy, check, storage, end):
     await deploy(handler, child, listener)
     assert len(await storage.list(type="flow", status=["waiting", "scheduled"])) == len(SHAPES)
     assert await check(handler) == []
-    added = [("would_run", "added")] * (len(SHAPES) - 1)
+    # A worker refuses new work before a patch that was taken, and before an undo.
+    added = [("would_run", "added")] * (len(SHAPES) - 2) + [("raised", "added")]
     assert await check(with_a_step_first) == [("patch_missing", "turn-0"), *added]
 
 
