@@ -45,7 +45,8 @@ async def test_every_series_starts_at_zero(start_exported, read):
     for metric in CATALOGUE:
         name = metric.name.removeprefix("runnerq_") + "_count" * (metric.kind == "histogram")
         expected = {"worker_capacity": 3, "workers_active": 1}.get(name, 0)
-        assert metrics(name) == (None if name.startswith(("limit", "subscription")) else expected)
+        needs_a_name = name.startswith(("limit", "subscription", "version"))
+        assert metrics(name) == (None if needs_a_name else expected)
 
 
 async def test_totals_equal_the_snapshot_and_the_history(

@@ -25,6 +25,7 @@ from runnerq.worker.abort import AbortSignal
 from runnerq.worker.workflow import compensations, groups, messages, results, spawns, steps, waits
 from runnerq.worker.workflow.blocking import SyncContext, derive
 from runnerq.worker.workflow.plain import BRANCHING
+from runnerq.worker.workflow.shapes import FROM_FUNCTION
 from runnerq.worker.workflow.workflow import Workflow
 
 Deps_co = TypeVar("Deps_co", default=Any, covariant=True)
@@ -148,7 +149,7 @@ class ActivityContext(Generic[Deps_co]):
         function: Callable[..., Any],
         /,
         *arguments: Any,
-        returns: Any = steps.FROM_FUNCTION,
+        returns: Any = FROM_FUNCTION,
         connection: Any = None,
         **retries: Unpack[StepOptions],
     ) -> Any:

@@ -8,26 +8,23 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from runnerq.activities import signatures
-from runnerq.activities.definition import Activity
-from runnerq.activities.payloads import Codec, codec_for
+from runnerq.activities.payloads import Codec
 from runnerq.activities.snooze import Snooze
 from runnerq.data.failures import Failure
 from runnerq.errors import ConfigurationError, StepFailedError, WorkflowError
 from runnerq.rules import retry
-from runnerq.runtime.callables import is_async
 from runnerq.runtime.errands import Errands, Lent
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Step
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.plain import Unawaited
 from runnerq.worker.workflow.retries import Retries
+from runnerq.worker.workflow.shapes import shape_of
 from runnerq.worker.workflow.strands import Performance, current_step
 from runnerq.worker.workflow.transactions import Transaction
 
 Value = TypeVar("Value")
 
-FROM_FUNCTION: Any = object()
 _NO_TRANSACTION = contextlib.nullcontext()
 
 
@@ -42,12 +39,12 @@ async def run_step(
     settings: dict[str, Any],
 ) -> Any:
     name = journal.use_name(name)
-    codec = _step_codec(name, function, returns)
+    codec, is_async = shape_of(name, function, returns)
     try:
         retries = Retries.of(journal, name, settings) if settings else None
     except ConfigurationError as error:
         raise WorkflowError(f"step {name!r}: {error}") from error
-    blocked = None if is_async(function) else journal.run.blocked_thread()
+    blocked = None if is_async else journal.run.blocked_thread()
     if blocked and connection is not None:
         connection = Lent(connection, blocked)
     step = await journal.recorded(name, "run")
@@ -61,7 +58,7 @@ async def run_step(
             )
             with journal.performing():
                 await journal.run.confirm_claim()
-                if is_async(function):
+                if is_async:
                     step = await perform(function)
                 elif transaction:  # a cancel rolls it back, so there is no checkpoint to go on to
                     step = await perform(_ThreadedCall(journal, ctx, function, None, blocked))
@@ -77,30 +74,6 @@ async def run_step(
     if step.failure:
         raise StepFailedError(name, step.failure)
     return codec.decode(step.result or "null", f"the recorded value of step {name!r}")
-
-
-def _step_codec(name: str, function: Callable[..., Any], returns: Any) -> Codec:
-    if isinstance(function, Activity):
-        raise WorkflowError(
-            f"step {name!r} needs a function, not the activity {function.name!r}: "
-            f"make it a child with ctx.spawn(activity, input, step={name!r})"
-        )
-    if not callable(function):
-        if inspect.iscoroutine(function):
-            function.close()
-        raise WorkflowError(
-            f"step {name!r} needs the function itself, then its arguments: "
-            f"ctx.run({name!r}, charge, order), not ctx.run({name!r}, charge(order))"
-        )
-    if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
-        raise WorkflowError(
-            f"step {name!r} needs a function that returns a value, not a generator: loop over it "
-            "in one, and hand each item to ctx.emit"
-        )
-    try:
-        return codec_for(signatures.return_type(function) if returns is FROM_FUNCTION else returns)
-    except ConfigurationError as error:
-        raise WorkflowError(f"step {name!r}: {error}") from error
 
 
 class _ThreadedCall:
