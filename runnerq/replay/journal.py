@@ -111,6 +111,8 @@ class WatchedJournal(Journal):
     async def stop_if_at_the_end(self) -> None:
         """What follows the last record may be plain work that has yet to be done for real."""
         trail = self.trail
+        if not trail.unreached and trail.is_at_the_end():
+            self.end()
         if trail.is_at_the_end() and (
             self._last_to_record is asyncio.current_task() or not trail.unreached
         ):

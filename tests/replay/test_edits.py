@@ -1,5 +1,6 @@
 """The table of edits: the check reports those that misbehave on a real worker, and no others."""
 
+import contextlib
 import itertools
 
 import pytest
@@ -126,3 +127,27 @@ async def test_an_emit_that_differs_before_a_patch_is_not_old_code(runnerq_env, 
     await handle.signal("approval")
     await deploy(handler)
     assert await handle.status() is Status.COMPLETED
+
+
+@pytest.mark.parametrize("failure", ["step", "wait"])
+async def test_a_failed_call_made_again_before_a_patch_is_not_old_code(
+    runnerq_env, deploy, failure
+):
+    async def handler(ctx):
+        with contextlib.suppress(ZeroDivisionError, TimeoutError):
+            if failure == "step":
+                await ctx.run("optional", lambda: 1 / 0)
+            else:
+                await ctx.wait_for_signal("optional", timeout=0)
+        if await ctx.patched("v2"):
+            await do(ctx, "mail")
+        await ctx.wait_for_signal("approval")
+
+    handle = await runnerq_env.client.submit(flow(handler))
+    await deploy(handler)
+    await handle.cancel()
+    await runnerq_env.client.retry(handle.id)  # which forgets the wait's failure
+    await handle.signal("approval")
+    await deploy(handler)
+    assert await handle.status() is Status.COMPLETED
+    assert deploy.effects == ["mail"]

@@ -211,7 +211,7 @@ class Journal:
             return known
         if self.strand or not self.run.blocked_thread():
             patches.check_not_in_a_branch(name, self.run.task)
-        if not (taken := self.patches.decide(name)):
+        if not (taken := self.patches.decide(name, self.given_up)):
             await self.record(patches.record(name, taken=False), None)
         return taken
 

@@ -1,8 +1,10 @@
 """`ctx.patched`: whether a run takes a changed path, or had gone past it before the change."""
 
 import asyncio
+import itertools
 import json
 import logging
+from collections.abc import Iterable
 
 from runnerq.activities.snooze import Snooze
 from runnerq.errors import WorkflowError
@@ -31,7 +33,8 @@ class Patches:
     A patch that is taken is recorded just before the next call that has no record, with that call's
     name. So code without the patch can tell whether it is on the same path, as it is once the patch
     has been removed, or is older code. An emit has no name, and may be new in any replay, so it
-    neither records a patch nor shows one to be missing.
+    neither records a patch nor shows one to be missing. Nor does a call that had failed before the
+    patch, which a replay may make again on its way there.
     """
 
     def __init__(self, history: History) -> None:
@@ -42,7 +45,9 @@ class Patches:
             default=0,
         )
         self._answers: dict[str, bool] = {}
-        self._unrecorded: list[str] = []
+        self._unrecorded: dict[str, list[str]] = {}
+        self._failures_noted: set[str] = set()
+        self._steps_looked_at = 0
         # Those that an earlier run took, and that this one has not asked about, with what followed.
         self._unasked = {
             name: following
@@ -68,10 +73,10 @@ class Patches:
             self._answers[name] = json.loads(step.result or "{}")["taken"]
         return self._answers.get(name)
 
-    def decide(self, name: str) -> bool:
+    def decide(self, name: str, given_up: Iterable[str]) -> bool:
         taken = self._answers[name] = not self.has_gone_further()
         if taken:
-            self._unrecorded.append(name)
+            self._unrecorded[name] = self._new_failures(given_up)
         return taken
 
     def has_gone_further(self) -> bool:
@@ -86,18 +91,29 @@ class Patches:
     def owed(self, next_call: str | None) -> list[Step]:
         if next_call is None:
             return []
-        names, self._unrecorded = self._unrecorded, []
-        return [record(name, taken=True, next=next_call) for name in names]
+        taken, self._unrecorded = self._unrecorded, {}
+        return [record(name, taken=True, next=next_call, failed=taken[name]) for name in taken]
 
     def missing(self, next_call: str | None) -> str | None:
         """The patch, if any, that this code should have asked about before making this call."""
-        if next_call is None:
+        if next_call is None or any(
+            next_call in each.get("failed", ()) for each in self._unasked.values()
+        ):
             return None
         for key, following in list(self._unasked.items()):
             if self._history.places[key] > self._reached and following["next"] != next_call:
                 return key.removeprefix(PREFIX)
             del self._unasked[key]
         return None
+
+    def _new_failures(self, given_up: Iterable[str]) -> list[str]:
+        """Each is listed by one patch only, so that a loop's records do not grow with its turns."""
+        steps = self._history.steps
+        unseen = itertools.islice(steps.values(), self._steps_looked_at, None)
+        failed = {*given_up, *(step.name for step in unseen if step.failure)} - self._failures_noted
+        self._steps_looked_at = len(steps)
+        self._failures_noted |= failed
+        return sorted(failed)
 
 
 def record(name: str, **answer: object) -> Step:
