@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 from benchmarks.conversations import long_conversation, stream_delivery
+from benchmarks.deploys import drain_beside_pinned, replay_check
 from benchmarks.measures import Figures, drain, idle, pick_up, submits
 from benchmarks.queues import Absurd, PgQueuer, Queue, RunnerQ
 from benchmarks.rig import SQL, opened
@@ -71,6 +72,16 @@ GROUPS: dict[str, dict[str, Case]] = {
     "conversations": {
         "a conversation's turns": partial(long_conversation, jobs=10_000),
         "stream delivery": partial(stream_delivery, jobs=300),
+    },
+    "replay-check": {
+        "replay-check, 1,000": partial(replay_check, jobs=1000),
+        "replay-check, 10,000": partial(replay_check, jobs=10_000),
+    },
+    "pinned": {
+        "drain, 1,000 slots": draining(RunnerQ()),
+        "drain, beside 1,000,000 pinned": partial(
+            drain_beside_pinned, jobs=JOBS, pinned_per_job=20
+        ),
     },
     "idle": {"idle": partial(idle, queue=RunnerQ())},
 }
