@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 DEFAULT_GRACE = 25.0
 TIME_TO_STOP = 4.5  # the 3 s that `stop()` may take past the grace, and some to clean up
 TIME_TO_EXIT = 2.0
+# Where a host command, such as `manage.py runnerq`, puts observers of its own in `ctx.meta`.
+OBSERVERS = "runnerq.observers"
 
 logger = logging.getLogger("runnerq.cli")
 
@@ -45,6 +47,7 @@ class Supervisor:
         self._sources = sources
         self._log = log
         self._plugins = load_plugins([*plugins, *os.environ.get(VARIABLE, "").split(",")])
+        self._plugins += click.get_current_context().meta.get(OBSERVERS, ())
         self._grace_was_given = grace is not None
         self._grace = DEFAULT_GRACE if grace is None else grace
         self._health_address = health_address

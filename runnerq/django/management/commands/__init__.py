@@ -1,0 +1,1 @@
+"""The commands `runnerq` and `flush`."""
