@@ -57,7 +57,7 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
             try:
                 result = await _call(run, registration, recorder, ctx)
                 if workflow.opened:
-                    await workflow.opened.check_not_undone()
+                    await workflow.opened.check_can_return()
             finally:
                 run.handler_ended = True
                 if workflow.opened:

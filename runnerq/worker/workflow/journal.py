@@ -203,6 +203,12 @@ class Journal:
                     "StepFailedError from a step with its own max_attempts and timeout"
                 )
 
+    async def check_can_return(self) -> None:
+        """Code that lacks a patch would end the run with the patch's path half done."""
+        await self.check_not_undone()
+        if self.patches and not self.leaving:
+            await self._check_has_patches(self.patches, patches.RETURN)
+
     async def patched(self, name: str) -> bool:
         self.check_open()
         await self.load()
@@ -217,7 +223,9 @@ class Journal:
 
     async def begin_new_work(self, name: str | None = None) -> None:
         if self.patches:
-            self._settle_patches(self.patches, name)
+            await self._check_has_patches(self.patches, name)
+            for step in self.patches.owed(name):
+                self.record_before_new_work(step)
         if (strand := self.strand) and not self.performance:
             await strand.may_begin()
             self.check_open()
@@ -314,14 +322,16 @@ class Journal:
         if self.leaving:
             raise self.leaving
 
-    def _settle_patches(self, known: Patches, next_call: str | None) -> None:
-        if missing := known.missing(next_call):
+    async def _check_has_patches(self, known: Patches, next_call: str | None) -> None:
+        missing = known.missing(next_call)
+        if next_call and not missing and known.strayed_from():
+            await settle()  # another branch may be on its way to the wait
+            missing = known.strayed_from()
+        if missing:
             started = self.run.claim.started
             snoozes = (started.seq - max(self.history.places.values()) // 2) // 2
             who = f"{started.activity_type!r} {started.activity_id}"
             raise patches.leave_to_another(missing, who, max(snoozes - 2, 0))
-        for step in known.owed(next_call):
-            self.record_before_new_work(step)
 
     def _send(self, step: Step, duration: float | None) -> asyncio.Future[None]:
         run = self.run

@@ -11,8 +11,9 @@ from runnerq.errors import WorkflowError
 from runnerq.storage.messages import History, Step
 
 PREFIX = "$patch:"
-# Stands for the name of a `continue_as_new`, which has none.
+# These stand for the names of a `continue_as_new` and of the handler's return, which have none.
 CONTINUE = "$continue"
+RETURN = "$return"
 FIRST_SNOOZE = 0.2
 LONGEST_SNOOZE = 300.0
 
@@ -44,6 +45,8 @@ class Patches:
             (place for name, place in history.places.items() if not name.startswith(PREFIX)),
             default=0,
         )
+        # A step that a replay added is newer than those after it. An open wait is never behind.
+        self._waits_ahead = history.places.keys() - history.steps.keys()
         self._answers: dict[str, bool] = {}
         self._unrecorded: dict[str, list[str]] = {}
         self._failures_noted: set[str] = set()
@@ -54,6 +57,8 @@ class Patches:
             for name, step in history.steps.items()
             if step.kind == "patch" and (following := json.loads(step.result or "{}")).get("taken")
         }
+        # Those whose next call this code makes too. It may still part ways further on.
+        self._passed: list[str] = []
         self._undos = [
             name
             for name, step in history.steps.items()
@@ -63,18 +68,20 @@ class Patches:
     def reach(self, name: str) -> None:
         """A call has been made. Its step retries and its rejection, if any, go with it."""
         places = self._history.places
+        self._waits_ahead.discard(name)
         own = (name, f"$backoff:{name}", f"{name}:rejected")
         self._reached = max(self._reached, *(places.get(each, 0) for each in own))
 
     def known(self, name: str) -> bool | None:
         key = PREFIX + name
         self._unasked.pop(key, None)
+        self._passed = [each for each in self._passed if each != key]
         if name not in self._answers and (step := self._history.steps.get(key)):
             self._answers[name] = json.loads(step.result or "{}")["taken"]
         return self._answers.get(name)
 
     def decide(self, name: str, given_up: Iterable[str]) -> bool:
-        taken = self._answers[name] = not self.has_gone_further()
+        taken = self._answers[name] = not (self.has_gone_further() or self._waits_ahead)
         if taken:
             self._unrecorded[name] = self._new_failures(given_up)
         return taken
@@ -104,7 +111,12 @@ class Patches:
             if self._history.places[key] > self._reached and following["next"] != next_call:
                 return key.removeprefix(PREFIX)
             del self._unasked[key]
+            self._passed.append(key)
         return None
+
+    def strayed_from(self) -> str | None:
+        """A patch that was not asked about, if this code has not come to where the run waits."""
+        return self._passed[-1].removeprefix(PREFIX) if self._passed and self._waits_ahead else None
 
     def _new_failures(self, given_up: Iterable[str]) -> list[str]:
         """Each is listed by one patch only, so that a loop's records do not grow with its turns."""

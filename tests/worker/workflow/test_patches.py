@@ -1,6 +1,7 @@
 """`ctx.patched`, between an old handler and a new one of the same activity."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -149,3 +150,72 @@ async def test_it_cannot_first_be_asked_in_a_branch(runnerq_env, deploy, group):
     await deploy(handler)
     with pytest.raises(ActivityFailedError, match=r"WorkflowError.*before the branches"):
         await handle.result(0)
+
+
+@pytest.mark.parametrize("late", ["added", "failed at first"])
+async def test_a_step_that_was_recorded_late_hides_nothing(runnerq_env, deploy, late):
+    def code(release):
+        async def handler(ctx):
+            if release or late == "failed at first":
+                with contextlib.suppress(ValueError):
+                    await ctx.run("audit", int, "1" if release else "x")
+            await do(ctx, "mail-v2" if release == 2 and await ctx.patched("v2") else "mail")
+            if release == 1:
+                raise ConnectionError
+            await ctx.wait_for_signal("end")
+
+        return handler
+
+    handle = await runnerq_env.client.submit(Flow, retry_delay=60)
+    await deploy(code(0))
+    await handle.signal("end")
+    await deploy(code(1))
+    await runnerq_env.skip_time(100)
+    await deploy(code(2))
+    assert (await handle.status(), deploy.effects) == ("completed", ["mail"])
+
+
+async def test_old_code_does_not_finish_a_run_in_the_middle_of_a_patch(runnerq_env, deploy):
+    async def before(ctx):
+        await do(ctx, "mail")
+
+    async def after(ctx):
+        await do(ctx, "mail")
+        if await ctx.patched("follow-up"):
+            await ctx.sleep("a day", 86400)
+            await do(ctx, "follow-up")
+
+    handle = await runnerq_env.client.submit(Flow)
+    await deploy(after)
+    await runnerq_env.skip_time(86400)
+    await deploy(before)
+    await runnerq_env.skip_time(3600)
+    await deploy(after)
+    assert (await handle.status(), deploy.effects) == ("completed", ["mail", "follow-up"])
+
+
+@pytest.mark.parametrize(("mail", "finishes"), [("mail", False), ("mail-v2", True)])
+async def test_a_patch_that_is_asked_about_before_the_branches(runnerq_env, deploy, mail, finishes):
+    async def body(ctx, mail):
+        await ctx.gather(do(ctx, "log"), do(ctx, mail))
+        await ctx.gather(then(ctx, "left"), then(ctx, "right"))
+
+    async def then(ctx, signal):
+        await ctx.wait_for_signal(signal)
+        await do(ctx, f"after-{signal}")
+
+    async def asking(ctx):
+        await body(ctx, "mail-v2" if await ctx.patched("v2") else "mail")
+
+    async def not_asking(ctx):
+        await body(ctx, mail)
+
+    handle = await runnerq_env.client.submit(Flow)
+    await deploy(asking)
+    await handle.signal("left")
+    await handle.signal("right")
+    await deploy(not_asking)
+    assert (await handle.status() == "completed") == finishes
+    await runnerq_env.skip_time(3600)
+    await deploy(asking)
+    assert sorted(deploy.effects) == ["after-left", "after-right", "log", "mail-v2"]
