@@ -198,3 +198,20 @@ async def test_repair_wakes_those_who_await_what_had_finished(client, storage, d
     await heard.wait(events.ActivityParked)
     assert await results(storage, repair=True) == ["repaired", "ok"]
     assert (await heard.wait(events.ActivityFailed)).failure.type == "ActivityCancelledError"
+
+
+async def test_a_rebuilt_child_keeps_its_parents_generation(client, storage, db, start_worker):
+    @activity
+    async def parent(ctx):
+        await ctx.spawn(Unserved, step="child")
+        if ctx.generation < 2:
+            await ctx.continue_as_new()
+
+    await start_worker(parent)
+    await (await client.submit(parent)).result(PATIENCE)
+    children = (
+        "SELECT parent_generation FROM runnerq.activities WHERE depth = 1 ORDER BY created_at"
+    )
+    await db.execute("DELETE FROM runnerq.activities WHERE depth = 1")
+    assert Counter(await results(storage, repair=True)) == {"ok": 1, "repaired": 3}
+    assert [row[0] for row in await db.fetch(children)] == [None, 1, 2]

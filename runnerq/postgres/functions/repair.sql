@@ -52,6 +52,13 @@ BEGIN
     -- From the stored row, so that what the caller's release does not know of is left as it is.
     rebuilt := json_populate_record(damaged, folded);
     rebuilt.generation := nullif(rebuilt.generation, 0);
+    IF damaged.id IS NULL THEN
+        -- Only its parent's history says in which generation it was spawned.
+        SELECT max((e.detail ->> 'generation')::integer) INTO rebuilt.parent_generation
+        FROM runnerq.events e
+        WHERE e.activity_id = rebuilt.parent_id AND e.at <= rebuilt.created_at
+          AND e.name IN ('activity_continued', 'activity_redriven');
+    END IF;
     rebuilt.compensates := nullif(rebuilt.compensates, false);
     rebuilt.trimmed := false;
     rebuilt.progress := damaged.progress;
