@@ -222,9 +222,12 @@ class Reads(Role):
 
     async def versions(self) -> builtins.list[VersionRecord]:
         """The versions that have unfinished pinned work or live workers, by name."""
-        pinned = [PinnedWork(*row) for row in await self._calls.fetch("pinned_work")]
+        # Workers first: one that is seen to be retiring pins nothing after the count.
         live = [each.snapshot.info for each in await self.executors() if each.status == "live"]
-        return summarise(pinned, live)
+        pinned = [PinnedWork(*row) for row in await self._calls.fetch("pinned_work")]
+        unfinished = ("pending", "scheduled", "running", "waiting")
+        stats = await self.stats(status=unfinished) if any(each.version for each in live) else []
+        return summarise(pinned, live, {stat.type for stat in stats})
 
     async def save_executor(
         self, snapshot: Snapshot, *, interval: Duration = 10, stopped: bool = False

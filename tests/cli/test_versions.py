@@ -57,3 +57,26 @@ async def test_repin_by_filter_takes_only_pinned_work(cli, client, storage):
     await cli("repin", "--type", "order", "red")
     assert await versions() == ["red", "red", None]
     assert "either ids" in (await cli("repin", "red", code=2)).output
+
+
+async def test_a_version_stays_for_work_that_only_it_can_do(cli, client, storage, start_worker):
+    @activity
+    async def refund(ctx) -> None: ...
+
+    blue = await start_worker(order, refund, version="blue", retiring=True)
+    green = await start_worker(order, version="green")
+    for worker in (blue, green):
+        await storage.save_executor(worker.snapshot())
+    handle = await client.submit(refund, delay=3600)
+    assert (await states(cli))[0] == "blue 0 1 retiring"
+    await handle.cancel()
+    assert (await states(cli))[0] == "blue 0 1 can go"
+
+
+async def test_a_version_is_not_replaced_by_one_that_does_other_work(cli, storage, start_worker):
+    @activity
+    async def mail(ctx) -> None: ...
+
+    for served, version in ((mail, "mailer-1"), (order, "shop-7")):
+        await storage.save_executor((await start_worker(served, version=version)).snapshot())
+    assert await states(cli) == ["mailer-1 0 1 in use", "shop-7 0 1 in use"]
