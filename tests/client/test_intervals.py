@@ -85,3 +85,18 @@ async def test_one_call_that_repeats_a_key_starts_one_unfinished(client):
     options = {"idempotency_key": "k", "on_duplicate": "return_unfinished"}
     handles = await client.submit_many(tick, [False] * 3, **options)
     assert [handle.created for handle in handles] == [True, False, False]
+
+
+async def test_a_name_that_the_last_release_sets_again_is_still_one_schedule(runnerq_env):
+    env = runnerq_env
+    await env.client.schedules.set("t", tick, every=60)
+    again = """
+        from runnerq import Activity
+        await client.schedules.set("t", Activity("tick"), False, cron="@yearly")
+    """
+    await old_release().client(env.dsn, again)
+    assert [each.every for each in await env.client.schedules.list()] == [None]
+    await env.skip_time(90)
+    env.worker(tick)
+    await env.run_until_idle()
+    assert not await env.storage.list()

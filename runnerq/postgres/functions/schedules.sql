@@ -54,6 +54,13 @@ BEGIN
               SELECT FROM runnerq.current_take(on_queue, s.name, s.revision) OFFSET 0)
         ORDER BY s.next_at LIMIT most FOR NO KEY UPDATE SKIP LOCKED
     LOOP
+        -- 0.1.0 has set this name since, and could not see what it was replacing.
+        IF EXISTS (SELECT FROM runnerq.schedules s
+                   WHERE (s.queue, s.name) = (left(on_queue, -1), due.name)
+                     AND runnerq.shelf(s.queue) = on_queue) THEN
+            DELETE FROM runnerq.schedules s WHERE (s.queue, s.name) = (on_queue, due.name);
+            CONTINUE;
+        END IF;
         INSERT INTO runnerq.firings AS f VALUES (on_queue, due.name, due.revision, runnerq.after(lease))
         ON CONFLICT (queue, name) DO UPDATE
         SET (taken_revision, taken_until) = (excluded.taken_revision, excluded.taken_until)

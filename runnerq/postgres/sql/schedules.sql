@@ -2,7 +2,9 @@
 -- There is always a row, so that the time comes back even if no schedule does.
 SELECT runnerq.now() AS now, s.*
 FROM (SELECT) clock LEFT JOIN (
-    SELECT * FROM runnerq.schedules WHERE queue IN ($1, runnerq.shelf($1)) AND name = coalesce($2, name)
+    -- If a name is on the shelf too, 0.1.0 has set it since.
+    SELECT DISTINCT ON (name) * FROM runnerq.schedules
+    WHERE queue IN ($1, runnerq.shelf($1)) AND name = coalesce($2, name) ORDER BY name, queue
 ) s ON true;
 
 -- name: take_schedules
