@@ -12,6 +12,8 @@ from runnerq.client.client import Client
 from runnerq.data.failures import Failure
 from runnerq.data.records import (
     ActivityRecord,
+    KeyLimitRecord,
+    KeyStat,
     LimitRecord,
     MessageRecord,
     Progress,
@@ -86,6 +88,8 @@ __all__ = [
     "Failure",
     "InboxFullError",
     "InvalidStatusError",
+    "KeyLimitRecord",
+    "KeyStat",
     "LimitRecord",
     "ListenerOverflowError",
     "MessageRecord",

@@ -20,6 +20,7 @@ __all__ = [
     "ActivityCompleted",
     "ActivityContinued",
     "ActivityDeadLetter",
+    "ActivityDebounced",
     "ActivityEvent",
     "ActivityFailed",
     "ActivityParked",
@@ -117,6 +118,18 @@ class ActivitySubmitted(ActivityEvent):
     on_duplicate: OnDuplicate
     metadata: Mapping[str, str] = field(hash=False)
     compensates: bool = False
+    key: str | None = None
+    ordered: bool = False
+    debounce: float | None = None
+    max_debounce: float | None = None
+
+
+@_event
+class ActivityDebounced(ActivityEvent):
+    """`count` later submits went into it, and the last of them replaced its input."""
+
+    due_at: datetime
+    count: int
 
 
 @_event
@@ -205,6 +218,10 @@ class ActivityContinued(ActivityEvent):
     idempotency_key: str | None
     metadata: Mapping[str, str] = field(hash=False)
     compensates: bool
+    key: str | None = None
+    ordered: bool = False
+    debounce: float | None = None
+    max_debounce: float | None = None
 
 
 @_event

@@ -44,12 +44,13 @@ def prepared(
     overrides: Mapping[str, Any],
     parent_id: UUID | None = None,
     depth: int = 0,
+    parent_key: str | None = None,
 ) -> Iterator[list[NewActivity]]:
     """The activities to store, inside the `around_submit` hooks."""
     options = checked_activity(activity)._options.overridden(overrides)
     ids = new_ids(len(inputs))
     if not (observers.around_submit and ids):
-        yield encode(storage, activity, inputs, options, ids, depth)
+        yield encode(storage, activity, inputs, options, ids, depth, parent_key)
         return
     submission = Submission(
         queue=storage.queue,
@@ -64,7 +65,7 @@ def prepared(
         except ConfigurationError as error:
             # A hook's fault is contained like any other: the submit goes on without its additions.
             observers.failed(observers.around_submit[-1], "around_submit", error)
-        yield encode(storage, activity, inputs, options, ids, depth)
+        yield encode(storage, activity, inputs, options, ids, depth, parent_key)
 
 
 def input_codec(activity: Activity[Any, Any], input: Any) -> Codec:
@@ -79,12 +80,15 @@ def encode(
     options: Options,
     ids: Sequence[UUID],
     depth: int = 0,
+    parent_key: str | None = None,
 ) -> list[NewActivity]:
     codec, name, limit = activity._input, activity.name, storage.max_payload_bytes
     what = f"the input of {name!r}"
     if inputs and inputs[0] is NO_INPUT:
         codec, options, inputs = input_codec(activity, NO_INPUT), options.without_input, [None]
-    unkeyed = options.to_json(depth, None)
+    options = options.inheriting(parent_key)
+    shared = options.to_json(depth, None)
+    computes_key, debounced = callable(options.key), options.debounce is not None
     delay, run_at = options.delay or 0.0, options.run_at
     activities: list[NewActivity] = []
     size = 0
@@ -95,12 +99,17 @@ def encode(
             if len(inputs) == 1:
                 raise
             raise SerializationError(f"item {len(activities)}: {error}") from None
-        key = options.key_for(input)
-        settings = unkeyed if key is None else options.to_json(depth, key)
+        try:
+            key = options.computed_key(input) if computes_key else None
+        except ConfigurationError as error:
+            item = f", item {len(activities)}" if len(inputs) > 1 else ""
+            raise ConfigurationError(f"{name!r}{item}: {error}") from error.__cause__
+        unique = options.key_for(input)
+        settings = options.to_json(depth, unique, key) if unique or key else shared
         size += len(data) + len(settings) + _ROW_BYTES
         if size > MAX_CALL_BYTES:
             raise ConfigurationError(
                 f"one call can submit {MAX_CALL_BYTES} bytes at most: split it into several"
             )
-        activities.append(NewActivity(id, name, data, settings, key, delay, run_at))
+        activities.append(NewActivity(id, name, data, settings, unique, delay, run_at, debounced))
     return activities

@@ -18,7 +18,7 @@ from runnerq.observing.bus import Publisher
 from runnerq.observing.hooks import Observers
 from runnerq.rules import checks
 from runnerq.rules.checks import Duration
-from runnerq.rules.options import MAX_KEY_BYTES, PRIORITIES, ActivityOptions, Options
+from runnerq.rules.options import MAX_KEY_BYTES, PRIORITIES, ActivityOptions, Options, checked_key
 from runnerq.storage.messages import Command
 from runnerq.storage.protocol import Storage, checked_storage
 
@@ -79,6 +79,8 @@ class Client(Publisher):
         """
         with prepared(self.storage, self._observers, activity, [input], options) as (new,):
             if send is not None:
+                if new.debounced:
+                    raise ConfigurationError("send cannot be combined with debounce")
                 message = messages.to_send(send, self.storage.max_payload_bytes)
                 id = await self._commands.submit_and_send(new, message, connection)
             elif connection is None:
@@ -208,25 +210,53 @@ class Client(Publisher):
 
         `rate=(count, per)` allows at most `count` starts in any `per` seconds.
         """
-        if max_concurrent is None and rate is None:
-            raise ConfigurationError("set_limit needs max_concurrent or rate; or use clear_limit")
-        if max_concurrent is not None:
-            checks.count("max_concurrent", max_concurrent)
-        await self.storage.set_limit(
-            type_name(activity), max_concurrent, None if rate is None else checks.rate(rate)
-        )
+        await self.storage.set_limit(type_name(activity), *_limits("limit", max_concurrent, rate))
 
     async def clear_limit(self, activity: Activity[Any, Any] | str) -> None:
         """Remove a type's limits. A pause stays."""
         await self.storage.set_limit(type_name(activity), None, None)
 
-    async def pause(self, activity: Activity[Any, Any] | str | None = None) -> None:
-        """Start no more of a type, or of anything on the queue. Running work carries on."""
-        await self.storage.set_paused(None if activity is None else type_name(activity), True)
+    async def set_key_limit(
+        self,
+        activity: Activity[Any, Any] | str,
+        max_concurrent: int | None = None,
+        rate: tuple[int, Duration] | None = None,
+        *,
+        key: str | None = None,
+    ) -> None:
+        """Replace the limits on each key of a type, or give one `key` its own in their place."""
+        limits = _limits("key_limit", max_concurrent, rate)
+        await self.storage.set_key_limit(type_name(activity), _key(key), *limits)
 
-    async def resume(self, activity: Activity[Any, Any] | str | None = None) -> None:
-        """Undo the `pause` that had the same argument."""
-        await self.storage.set_paused(None if activity is None else type_name(activity), False)
+    async def clear_key_limit(
+        self, activity: Activity[Any, Any] | str, *, key: str | None = None
+    ) -> None:
+        """Undo the `set_key_limit` that had the same `key`. A pause stays."""
+        await self.storage.set_key_limit(type_name(activity), _key(key), None, None)
+
+    async def pause(
+        self, activity: Activity[Any, Any] | str | None = None, *, key: str | None = None
+    ) -> None:
+        """Start no more of a type, or of anything on the queue. Running work carries on.
+
+        With `key`, only the work that has that key is paused.
+        """
+        await self._set_paused(activity, key, True)
+
+    async def resume(
+        self, activity: Activity[Any, Any] | str | None = None, *, key: str | None = None
+    ) -> None:
+        """Undo the `pause` that had the same arguments."""
+        await self._set_paused(activity, key, False)
+
+    async def _set_paused(
+        self, activity: Activity[Any, Any] | str | None, key: str | None, paused: bool
+    ) -> None:
+        type = None if activity is None else type_name(activity)
+        if key is None:
+            await self.storage.set_paused(type, paused)
+        else:
+            await self.storage.set_key_paused(type, checked_key(key), paused)
 
     def observe(self, observer: object) -> None:
         """Add an observer. A client calls only its `on_event`, `around_submit` and `flush`."""
@@ -246,3 +276,17 @@ class Client(Publisher):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
+
+
+def _key(key: str | None) -> str | None:
+    return None if key is None else checked_key(key)
+
+
+def _limits(
+    kind: str, max_concurrent: int | None, rate: tuple[int, Duration] | None
+) -> tuple[int | None, tuple[int, float] | None]:
+    if max_concurrent is None and rate is None:
+        raise ConfigurationError(f"set_{kind} needs max_concurrent or rate; or use clear_{kind}")
+    if max_concurrent is not None:
+        checks.count("max_concurrent", max_concurrent)
+    return max_concurrent, None if rate is None else checks.rate(rate)

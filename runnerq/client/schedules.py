@@ -19,7 +19,7 @@ from runnerq.errors import ConfigurationError
 from runnerq.rules import checks, interval
 from runnerq.rules.checks import Duration
 from runnerq.rules.cron import Cron, remarks_on
-from runnerq.rules.options import ActivityOptions
+from runnerq.rules.options import ActivityOptions, never_debounced
 from runnerq.rules.ticks import times_of
 from runnerq.runtime.warning import warn_user
 from runnerq.storage.messages import NewActivity
@@ -65,7 +65,7 @@ class Schedules:
             "on_duplicate": "return_unfinished",
         }
         settings = checked_activity(activity)._options.overridden(
-            {**options, "delay": None, "idempotency_key": None}
+            {**never_debounced(options, "a schedule"), "delay": None, "idempotency_key": None}
             | (one_at_a_time if overlap == "skip" else {})
         )
         (template,) = encode(self._storage, activity, [input], settings, new_ids(1))

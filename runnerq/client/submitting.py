@@ -21,10 +21,14 @@ class Submitter:
         # Apart, because one open transaction that holds a key would hold up its whole batch.
         self._unkeyed = Batcher(self.send)
         self._keyed = Batcher(self.send)
+        # One lane, so that a later input does not overtake an earlier one.
+        self._debounced = Batcher(self.send, lanes=1)
 
     def add(self, new: NewActivity) -> asyncio.Future[UUID]:
         """Join the next batch. The future has the activity's id, or that of its key's owner."""
         batcher = self._unkeyed if new.key is None else self._keyed
+        if new.debounced:
+            batcher = self._debounced
         return batcher.add(new, len(new.input))
 
     async def send(self, activities: list[NewActivity], alone: bool = True) -> Sequence[UUID]:
@@ -38,5 +42,5 @@ class Submitter:
         return submitted.ids
 
     async def finish(self, patience: float) -> None:
-        for batcher in (self._unkeyed, self._keyed):
+        for batcher in (self._unkeyed, self._keyed, self._debounced):
             await batcher.tasks.wait(patience)

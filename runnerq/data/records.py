@@ -17,6 +17,9 @@ AbortReason: TypeAlias = Literal["timeout", "claim_lost", "shutdown", "cancelled
 FailureCause: TypeAlias = Literal["error", "timeout", "lease_expired"]
 Overlap: TypeAlias = Literal["allow", "skip"]
 CatchUp: TypeAlias = Literal["one", "skip", "all"]
+KeyHold: TypeAlias = Literal[
+    "queue_paused", "paused", "max_concurrent", "rate", "order", "type_paused", "type_limit"
+]
 StepKind: TypeAlias = Literal[
     "run",
     "sleep",
@@ -121,6 +124,10 @@ class ActivityRecord(Record):
     generation: int = 0
     compensates: bool = False
     version: str | None = None
+    key: str | None = None
+    ordered: bool = False
+    debounce: float | None = None
+    max_debounce: float | None = None
     # Heartbeats write these two without an event, so they are no part of equality.
     progress: Progress | None = field(default=None, compare=False)
     lease_expires_at: datetime | None = field(default=None, compare=False)
@@ -183,6 +190,34 @@ class LimitRecord(Record):
     paused: bool
     max_concurrent: int | None
     rate: tuple[int, float] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KeyLimitRecord(Record):
+    """The limits on one key of a type, or with no `key` on each. With no `type`, it is a pause."""
+
+    type: str | None
+    key: str | None
+    paused: bool
+    max_concurrent: int | None
+    rate: tuple[int, float] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KeyStat(Record):
+    """One key's due work of one type. If nothing has it `held_by`, it waits only for a worker.
+
+    `head_id` is the ordered or debounced activity that the others stand behind.
+    """
+
+    type: str
+    key: str
+    backlog: int
+    exact: bool
+    running: int
+    oldest_due_age: float
+    held_by: KeyHold | None
+    head_id: UUID | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -15,7 +15,7 @@ SECONDS_FOR_A_TREE = 60.0
 
 def activity_columns(activities: Sequence[NewActivity]) -> list[Sequence[Any] | None]:
     """New activities as the arrays that runnerq.create_activities takes."""
-    ids, types, inputs, options, keys, delays, run_ats = columns(activities, 7)
+    ids, types, inputs, options, keys, delays, run_ats, _ = columns(activities, 8)
     return [ids, types, inputs, options, sparse(keys), sparse(delays), sparse(run_ats)]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from runnerq.data.failures import Failure
-from runnerq.data.records import ActivityRecord, Status, Verdict
+from runnerq.data.records import FAILED, ActivityRecord, Status, Verdict
 from runnerq.events import ActivityContinued, ActivityStarted, UnknownEvent
 from runnerq.postgres.arguments import SECONDS_FOR_A_TREE
 from runnerq.postgres.calls import Calls
@@ -20,7 +20,7 @@ from runnerq.rules.options import PRIORITIES
 from runnerq.storage.messages import Write
 
 PAGE = 500
-_NULL_AT_FIRST = ("generation", "compensates")
+_NULL_AT_FIRST = ("generation", "compensates", "ordered")
 _FOLDED_FIELDS = [each.name for each in fields(ActivityRecord) if each.compare] + ["token"]
 
 
@@ -93,4 +93,11 @@ def _differences(
     # When a lease ends is not in the history, but a run without one would never be reaped.
     if (stored["lease_expires_at"] is None) == (folded.status is Status.RUNNING):
         differences.append("lease_expires_at")
+    # Nor is a place in line. With none it would run out of turn, and a stale one blocks others.
+    lined = folded.ordered or folded.debounce is not None
+    being_undone = lined and folded.status in FAILED and (stored["line_place"] or 0) < 0
+    if (stored["line_place"] is not None) != (
+        lined and not folded.finished_at
+    ) and not being_undone:
+        differences.append("line_place")
     return tuple(differences)

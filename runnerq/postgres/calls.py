@@ -11,6 +11,7 @@ from runnerq.errors import DuplicateActivityError
 from runnerq.postgres.link.database import Database, Row
 from runnerq.postgres.link.hints import Hints
 from runnerq.postgres.rows import EVENT_COLUMNS, to_event
+from runnerq.rules.options import behind_ancestor
 from runnerq.storage.messages import Claim, NewActivity, Refusals, Submitted, Write
 
 _FINISHING = {ev.ActivityCompleted, ev.ActivityFailed, ev.ActivityDeadLetter, ev.ActivityCancelled}
@@ -25,6 +26,8 @@ _QUEUEING = {
     ev.ActivityRedriven,
     ev.ActivityRescheduled,
     ev.ActivityRepinned,
+    ev.ActivityDebounced,
+    ev.ActivityCancelled,  # it may have held its key back
 }
 
 
@@ -99,9 +102,12 @@ class Calls:
             # A repeated write finds no terms for a claim that expired while its reply was lost.
             elif row[EVENT_COLUMNS] is not None:
                 started = to_event(row, self.queue)
-                claim = Claim._make((started, write.id, *row[EVENT_COLUMNS:], 0))
-                if (terms := row[EVENT_COLUMNS - 1]) is not None:
-                    claim = claim._replace(generation=json.loads(terms).get("generation") or 0)
+                claim = Claim._make((started, write.id, *row[EVENT_COLUMNS:], 0, None))
+                if (detail := row[EVENT_COLUMNS - 1]) is not None:
+                    terms = json.loads(detail)
+                    claim = claim._replace(
+                        generation=terms.get("generation") or 0, key=terms.get("key")
+                    )
                 claims.append(claim)
         return Reply(events, claims, answer)
 
@@ -116,6 +122,8 @@ def to_submitted(activities: Sequence[NewActivity], reply: Reply) -> Submitted:
     if duplicate := reply.answer.get("duplicate"):
         owner = UUID(duplicate)
         raise DuplicateActivityError(None if any(new.id == owner for new in activities) else owner)
+    if ahead := reply.answer.get("ahead"):
+        raise behind_ancestor(ahead)
     owners = reply.answer.get("owners")
     ids = [activity.id for activity in activities] if owners is None else list(map(UUID, owners))
     return Submitted(ids, reply.events)

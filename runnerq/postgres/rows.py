@@ -33,6 +33,7 @@ _FROM_JSON: dict[str, Callable[[Any], object]] = {
     "sender_id": UUID,
     "successor_id": UUID,
 }
+_UNLESS_STORED = {"compensates": False, "ordered": False}
 _RECORD_FIELDS = [each.name for each in fields(ActivityRecord)]
 
 
@@ -52,7 +53,7 @@ def to_event(row: Row, queue: str) -> ev.ActivityEvent:
     if "stored_name" in own_fields:
         values = {"stored_name": name, "detail": details}
     else:
-        values = {"due_at": due_at, "duration": took, "compensates": False, **details}
+        values = {"due_at": due_at, "duration": took, **_UNLESS_STORED, **details}
         for field in details.keys() & _FROM_JSON.keys():
             if field in own_fields and values[field] is not None:
                 values[field] = _FROM_JSON[field](values[field])

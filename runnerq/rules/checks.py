@@ -90,6 +90,10 @@ def choice(setting: str, value: object, choices: tuple[_Choice, ...]) -> _Choice
 def name(setting: str, value: object, *, max_bytes: int = MAX_NAME_BYTES) -> str:
     if not isinstance(value, str) or not value.strip():
         refuse(setting, "a string that is not blank", value)
+    return text(setting, value, max_bytes)
+
+
+def text(setting: str, value: str, max_bytes: int) -> str:
     if len(value) > max_bytes or _stored_size(setting, value) > max_bytes:
         raise ConfigurationError(f"{setting} is longer than the limit of {max_bytes} bytes")
     return str.__str__(value)  # the plain text of a str enum

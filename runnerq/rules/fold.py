@@ -59,6 +59,10 @@ def _beginning(event: ev.ActivitySubmitted | ev.ActivityContinued) -> ActivityRe
         last_error=None,
         generation=continued.generation if continued else 0,
         compensates=event.compensates,
+        key=event.key,
+        ordered=event.ordered,
+        debounce=event.debounce,
+        max_debounce=event.max_debounce,
         **_queued(event.at, event.due_at),
     )
 
@@ -87,6 +91,7 @@ def _changes(event: ev.ActivityEvent) -> dict[str, Any]:  # noqa: C901 - a case 
             | ev.ActivitySnoozed()
             | ev.ActivityWoken()
             | ev.ActivityRescheduled()
+            | ev.ActivityDebounced()
         ):
             return _queued(event.at, event.due_at)
         case ev.ActivityRedriven():

@@ -56,7 +56,10 @@ class Write:
 
 
 class NewActivity(NamedTuple):
-    """An activity to store. `options` is the JSON that `ActivitySubmitted` carries."""
+    """An activity to store. `options` is the JSON that `ActivitySubmitted` carries.
+
+    `key` is its idempotency key. Those of one submit are all `debounced`, or none is.
+    """
 
     id: UUID
     type: str
@@ -65,6 +68,7 @@ class NewActivity(NamedTuple):
     key: str | None
     delay: float
     run_at: datetime | None
+    debounced: bool = False
 
 
 class Submitted(NamedTuple):
@@ -102,6 +106,7 @@ class Claim(NamedTuple):
     metadata: str
     input: str | None
     generation: int = 0
+    key: str | None = None
 
 
 class Ending(NamedTuple):

@@ -114,6 +114,14 @@ class ClientStorage(QueueStorage, Protocol):
     async def set_paused(self, type: str | None, paused: bool) -> None:
         """Pause or resume a type, or with None the whole queue."""
 
+    async def set_key_limit(
+        self, type: str, key: str | None, max_concurrent: int | None, rate: tuple[int, float] | None
+    ) -> None:
+        """Replace the limits on one key of a type, or with None on each that has no others."""
+
+    async def set_key_paused(self, type: str | None, key: str, paused: bool) -> None:
+        """Pause or resume a key in one type, or with None in all."""
+
 
 class ScheduleStorage(QueueStorage, Protocol):
     """For `client.schedules`, and for the workers that fire them."""

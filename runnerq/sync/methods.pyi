@@ -19,22 +19,33 @@ from runnerq.sync.handles import SyncHandle
 class ClientMethods:
     def cancel(self, id: UUID | str, cascade: bool = True, *, connection: Any = None) -> None:
         """Cancel an unfinished activity, and with `cascade` its unfinished descendants."""
+    def clear_key_limit(
+        self, activity: Activity[Any, Any] | str, *, key: str | None = None
+    ) -> None:
+        """Undo the `set_key_limit` that had the same `key`. A pause stays."""
     def clear_limit(self, activity: Activity[Any, Any] | str) -> None:
         """Remove a type's limits. A pause stays."""
     def delete(self, id: UUID | str) -> None:
         """Delete a finished tree, given its root, with all that it owns."""
     def find(self, activity: Activity[Any, Out], idempotency_key: str) -> SyncHandle[Out] | None:
         """The handle of the activity that has this key, finished or not."""
-    def pause(self, activity: Activity[Any, Any] | str | None = None) -> None:
-        """Start no more of a type, or of anything on the queue. Running work carries on."""
+    def pause(
+        self, activity: Activity[Any, Any] | str | None = None, *, key: str | None = None
+    ) -> None:
+        """Start no more of a type, or of anything on the queue. Running work carries on.
+
+        With `key`, only the work that has that key is paused.
+        """
     def repin(self, id: UUID | str, version: str | None) -> None:
         """Pin an activity to another version, from its next claim on. None unpins it."""
     def reschedule(
         self, id: UUID | str, run_at: datetime | None = None, *, delay: Duration | None = None
     ) -> None:
         """Change when a pending or scheduled activity is due."""
-    def resume(self, activity: Activity[Any, Any] | str | None = None) -> None:
-        """Undo the `pause` that had the same argument."""
+    def resume(
+        self, activity: Activity[Any, Any] | str | None = None, *, key: str | None = None
+    ) -> None:
+        """Undo the `pause` that had the same arguments."""
     def retry(self, id: UUID | str, *, fresh: bool = False) -> None:
         """Give a failed, dead-lettered or cancelled activity a new budget of attempts.
 
@@ -56,6 +67,15 @@ class ClientMethods:
         connection: Any = None,
     ) -> None:
         """Queue a message for `ctx.receive(topic)`. A key makes a repeated send harmless."""
+    def set_key_limit(
+        self,
+        activity: Activity[Any, Any] | str,
+        max_concurrent: int | None = None,
+        rate: tuple[int, Duration] | None = None,
+        *,
+        key: str | None = None,
+    ) -> None:
+        """Replace the limits on each key of a type, or give one `key` its own in their place."""
     def set_limit(
         self,
         activity: Activity[Any, Any] | str,

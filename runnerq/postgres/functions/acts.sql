@@ -79,7 +79,8 @@ BEGIN
         WHEN 'send' THEN outcome := runnerq.send_as_step(w, a, step, request, payload);
         END CASE;
     END IF;
-    RETURN json_build_object('limit', outcome -> 'limit', 'nudged', outcome -> 'nudged', 'value',
+    RETURN json_build_object('limit', outcome -> 'limit', 'nudged', outcome -> 'nudged',
+        'ahead', outcome -> 'ahead', 'value',
         (SELECT s.result FROM runnerq.steps s WHERE (s.activity_id, s.name) = (a.id, step)));
 END $$;
 

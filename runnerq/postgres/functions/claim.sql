@@ -1,6 +1,7 @@
 -- Each type, version and priority is a lane of activities_ready_by_version, in due order. A claim
 -- probes the head of each lane that it serves, so finished, future and unserved work costs it
 -- nothing. Lanes are given as two arrays, of types and of versions, where '' is for unpinned work.
+-- Work that has a key is in no such lane, and is claimed as turns.sql describes.
 
 CREATE OR REPLACE FUNCTION runnerq.lane_heads(on_queue text, types text[], versions text[])
 RETURNS TABLE (type text, version text, priority smallint, due_at timestamptz)
@@ -10,7 +11,7 @@ LANGUAGE sql STABLE AS $$
     LATERAL (
         SELECT a.due_at FROM runnerq.activities a
         WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
-          AND coalesce(a.version, '') = pinned_to
+          AND coalesce(a.version, '') = pinned_to AND a.key IS NULL
           AND a.status IN ('pending', 'scheduled')
         ORDER BY a.due_at, a.id LIMIT 1) head
 $$;
@@ -22,7 +23,7 @@ CREATE OR REPLACE FUNCTION runnerq.lane(
 ) RETURNS SETOF runnerq.queued LANGUAGE sql STABLE AS $$
     SELECT a.due_at, a.id, a.ctid, a.status FROM runnerq.activities a
     WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
-      AND coalesce(a.version, '') = pinned_to
+      AND coalesce(a.version, '') = pinned_to AND a.key IS NULL
       AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND last_due
     ORDER BY a.due_at, a.id LIMIT most
 $$;
@@ -35,7 +36,7 @@ BEGIN
     RETURN ARRAY(
         SELECT a.ctid FROM runnerq.activities a
         WHERE (a.queue, a.type, a.priority) = (on_queue, served, level)
-          AND coalesce(a.version, '') = pinned_to
+          AND coalesce(a.version, '') = pinned_to AND a.key IS NULL
           AND a.status IN ('pending', 'scheduled') AND a.due_at BETWEEN head AND runnerq.now()
         ORDER BY a.due_at, a.id LIMIT most FOR NO KEY UPDATE SKIP LOCKED);
 END $$;
@@ -126,12 +127,14 @@ BEGIN
         UPDATE runnerq.activities a SET
             status = 'running', seq = a.seq + 1, attempt = a.attempts_spent + 1, token = w.id,
             executor_id = w.executor_id, lease_expires_at = runnerq.after(lease),
-            version = coalesce(a.version, CASE WHEN a.type = ANY (own.pins) THEN own.version END)
+            version = coalesce(a.version, CASE WHEN a.type = ANY (own.pins) THEN own.version END),
+            line_place = -abs(a.line_place)
         FROM unnest(picked) place WHERE a.ctid = place AND (a.attempts_spent > most_spent) IS NOT TRUE
         RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
                   abs(runnerq.seconds_until(a.due_at)),
-                  CASE WHEN a.generation IS NOT NULL OR a.version IS NOT NULL
-                       THEN json_build_object('generation', a.generation, 'version', a.version) END
+                  CASE WHEN a.generation IS NOT NULL OR a.version IS NOT NULL OR a.key IS NOT NULL
+                       THEN json_build_object(
+                           'generation', a.generation, 'version', a.version, 'key', a.key) END
     )
     INSERT INTO runnerq.events (
         activity_id, seq, attempt, activity_type, root_id, parent_id, claim_lag, detail,
@@ -155,6 +158,58 @@ BEGIN
         WHERE (ranked.rank > ranked.room) IS NOT TRUE ORDER BY ranked.n);
 END $$;
 
+-- The lanes that have due work, for each priority. The first `plain` of them have work with no key,
+-- and are in the order of their heads.
+CREATE OR REPLACE FUNCTION runnerq.due_lanes(on_queue text, types text[], versions text[], in_turns boolean)
+RETURNS TABLE (
+    priority smallint, types text[], versions text[], heads timestamptz[], plain integer,
+    has_turns boolean
+) LANGUAGE sql STABLE AS $$
+    SELECT priority, array_agg(type), array_agg(version), array_agg(head), count(head)::integer,
+           bool_or(has_turn)
+    FROM (SELECT priority, type, version, min(due_at) FILTER (WHERE NOT is_turn) AS head,
+                 bool_or(is_turn) AS has_turn
+          FROM (SELECT *, false AS is_turn FROM runnerq.lane_heads(on_queue, types, versions)
+                UNION ALL
+                SELECT *, true FROM runnerq.turn_heads(on_queue, types, versions, '{3,2,1,0}')
+                WHERE in_turns) heads
+          WHERE due_at <= runnerq.now() GROUP BY 1, 2, 3 ORDER BY 1, 4, 2, 3) lanes
+    GROUP BY priority
+$$;
+
+-- Starts up to `wanted` activities of one priority that have no key, and counts them.
+CREATE OR REPLACE FUNCTION runnerq.claim_in_order(
+    w runnerq.write, level smallint, types text[], versions text[], heads timestamptz[],
+    ruled text[], wanted integer, lease double precision, own runnerq.deployment
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    rooms integer[];
+    picked tid[];
+    started integer := 0;
+BEGIN
+    IF types && ruled THEN
+        rooms := ARRAY(
+            SELECT CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, wanted) END
+            FROM unnest(types) type);
+    END IF;
+    picked := runnerq.pick(w, level, types, versions, heads, rooms, wanted);
+    IF rooms IS NOT NULL AND own.serves IS NOT NULL THEN
+        picked := runnerq.within_rooms(picked, types, rooms);
+    END IF;
+    -- Most claims have only work that has never failed twice, and so need no screening.
+    IF rooms IS NULL THEN
+        started := runnerq.start(w, picked, lease, 1, own);
+    END IF;
+    IF started < cardinality(picked) THEN
+        picked := runnerq.screen(w, picked);
+        IF rooms IS NOT NULL THEN
+            PERFORM runnerq.spend_rate(w, picked);
+        END IF;
+        started := started + runnerq.start(w, picked, lease, NULL, own);
+    END IF;
+    RETURN started;
+END $$;
+
 -- Starts up to `wanted` activities under the write's id as their token. If fewer are to be had,
 -- returns the seconds until it is worth asking again, as far as that is known.
 CREATE OR REPLACE FUNCTION runnerq.claim(
@@ -164,52 +219,36 @@ CREATE OR REPLACE FUNCTION runnerq.claim(
 DECLARE
     ruled text[] := ARRAY(SELECT l.type FROM runnerq.limits l WHERE l.queue = w.queue);
     versions text[] := array_fill(''::text, ARRAY[cardinality(types)]);
+    keyed boolean;
+    in_turns boolean := false;
     lanes record;
-    rooms integer[];
-    picked tid[];
-    started integer;
 BEGIN
     IF '' = ANY (ruled) THEN
         RETURN NULL;
     END IF;
     PERFORM runnerq.wake_sleepers(w, types, greatest(wanted, 100));
+    keyed := runnerq.keys_in_use(w);
+    IF keyed AND runnerq.steady_key_limits(w) THEN
+        in_turns := true;
+        PERFORM runnerq.do_reviews(w, types), runnerq.forget_key_starts(w, runnerq.after(-5), 1000);
+    END IF;
     IF own.serves IS NOT NULL THEN
         SELECT array_agg(lane.type), array_agg(lane.version) INTO types, versions
         FROM runnerq.served_lanes(w.queue, types, own) lane;
     END IF;
 
     FOR lanes IN
-        SELECT h.priority, array_agg(h.type ORDER BY h.due_at, h.type, h.version) AS types,
-               array_agg(h.version ORDER BY h.due_at, h.type, h.version) AS versions,
-               array_agg(h.due_at ORDER BY h.due_at) AS heads
-        FROM runnerq.lane_heads(w.queue, types, versions) h WHERE h.due_at <= runnerq.now()
-        GROUP BY h.priority ORDER BY h.priority DESC
+        SELECT * FROM runnerq.due_lanes(w.queue, types, versions, in_turns) ORDER BY priority DESC
     LOOP
-        rooms := NULL;
-        started := 0;
-        IF lanes.types && ruled THEN
-            rooms := ARRAY(
-                SELECT CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, wanted) END
-                FROM unnest(lanes.types) type);
+        IF lanes.has_turns THEN
+            wanted := wanted - runnerq.claim_in_turns(
+                w, lanes.priority, lanes.types, lanes.versions, lanes.heads, ruled, wanted, lease, own);
         END IF;
-        picked := runnerq.pick(
-            w, lanes.priority, lanes.types, lanes.versions, lanes.heads, rooms, wanted);
-        IF rooms IS NOT NULL AND own.serves IS NOT NULL THEN
-            picked := runnerq.within_rooms(picked, lanes.types, rooms);
+        IF wanted > 0 AND lanes.plain > 0 THEN
+            wanted := wanted - runnerq.claim_in_order(
+                w, lanes.priority, lanes.types[:lanes.plain], lanes.versions[:lanes.plain],
+                lanes.heads[:lanes.plain], ruled, wanted, lease, own);
         END IF;
-        -- Most claims have only work that has never failed twice, and so need no screening.
-        IF rooms IS NULL THEN
-            started := runnerq.start(w, picked, lease, 1, own);
-        END IF;
-        IF started < cardinality(picked) THEN
-            picked := runnerq.screen(w, picked);
-            IF rooms IS NOT NULL THEN
-                PERFORM runnerq.spend_rate(w, picked);
-            END IF;
-            started := started + runnerq.start(w, picked, lease, NULL, own);
-        END IF;
-
-        wanted := wanted - started;
         IF wanted = 0 THEN
             RETURN NULL;
         END IF;
@@ -218,7 +257,9 @@ BEGIN
     RETURN runnerq.seconds_until(nullif(least(
         (SELECT min(greatest(
              h.due_at, CASE WHEN h.type = ANY (ruled) THEN runnerq.opens_at(w, h.type) END))
-         FROM runnerq.lane_heads(w.queue, types, versions) h),
+         FROM (SELECT * FROM runnerq.lane_heads(w.queue, types, versions)
+               UNION ALL
+               SELECT * FROM runnerq.turn_heads(w.queue, types, versions, '{4,3,2,1,0}') WHERE keyed) h),
         (SELECT min(a.due_at) FROM runnerq.activities a
          WHERE a.queue = w.queue AND a.status = 'waiting' AND a.due_at IS NOT NULL)
     ), 'infinity'));

@@ -161,9 +161,13 @@ DECLARE
     most CONSTANT integer := 10000;
     noted integer := coalesce((SELECT c.seq FROM runnerq.compensations c
                                WHERE c.activity_id = a.id ORDER BY c.seq DESC LIMIT 1), 0);
+    ahead uuid := runnerq.ancestor_ahead(
+        a, ARRAY[request ->> 'type'], ARRAY[(request ->> 'options')::json]);
 BEGIN
     IF noted >= most THEN
         RETURN json_build_object('limit', most);
+    ELSIF ahead IS NOT NULL THEN
+        RETURN json_build_object('ahead', ahead);
     END IF;
     PERFORM runnerq.record_step(w, a, step, 'compensate', request -> 'type', NULL);
     INSERT INTO runnerq.compensations (activity_id, seq, id, queue, type, input, options)

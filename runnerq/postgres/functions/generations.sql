@@ -35,6 +35,8 @@ BEGIN
         'priority', ('{low,normal,high,critical}'::text[])[a.priority + 1],
         'max_attempts', a.max_attempts, 'timeout', a.timeout, 'retry_delay', a.retry_delay,
         'max_retry_delay', a.max_retry_delay, 'idempotency_key', a.idempotency_key,
+        'key', a.key, 'ordered', a.ordered IS TRUE, 'debounce', a.debounce,
+        'max_debounce', a.max_debounce,
         'metadata', a.metadata, 'compensates', a.compensates IS TRUE), runnerq.now(), claim, took);
     INSERT INTO runnerq.continuations
     VALUES (target, next_generation, event_seq, runnerq.now(), w.queue);

@@ -187,6 +187,7 @@ DECLARE
     restarts boolean := event IN ('activity_redriven', 'activity_continued');
     next_generation integer := CASE WHEN restarts THEN content ->> 'generation' END;
     appended integer;
+    keyed tid;
 BEGIN
     IF finishes AND fails THEN  -- as text, since jsonb refuses some of what a failure may hold
         content := coalesce((SELECT ('{"compensates": true, ' || substr(content::text, 2))::json
@@ -214,13 +215,20 @@ BEGIN
                 THEN runnerq.priority_rank(content ->> 'priority') ELSE a.priority END,
             trimmed = false
         WHERE a.id = target AND a.queue = w.queue
-        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id
+        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id,
+                  CASE WHEN a.key IS NOT NULL OR a.compensates THEN a.ctid END AS place
     )
     INSERT INTO runnerq.events (
         activity_id, seq, attempt, activity_type, root_id, parent_id,
         queue, executor_id, write_id, at, name, token, due_at, duration, detail)
-    SELECT changed.*, w.queue, w.executor_id, w.id, runnerq.now(), event, claim, due, took, content
+    SELECT id, seq, attempt, type, root_id, parent_id,
+           w.queue, w.executor_id, w.id, runnerq.now(), event, claim, due, took, content
     FROM changed
-    RETURNING seq INTO STRICT appended;
+    RETURNING seq, (SELECT place FROM changed) INTO STRICT appended, keyed;
+    IF keyed IS NOT NULL
+        AND (next_status IS NOT NULL OR event IN ('priority_changed', 'activity_repinned'))
+    THEN
+        PERFORM runnerq.keyed_change(w, keyed, event);
+    END IF;
     RETURN appended;
 END $$;

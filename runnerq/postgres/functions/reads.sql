@@ -13,6 +13,12 @@ LANGUAGE sql STABLE AS $$
     SELECT type FROM seen WHERE type <> ''
 $$;
 
+CREATE OR REPLACE FUNCTION runnerq.queued_types(on_queue text) RETURNS SETOF text
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM runnerq.types_with_status(on_queue, 'pending')
+    UNION SELECT * FROM runnerq.types_with_status(on_queue, 'scheduled')
+$$;
+
 -- A page of ids, newest first: the newest of each status and type, merged. So a rare status or type
 -- is found as quickly as a common one.
 CREATE OR REPLACE FUNCTION runnerq.page(
@@ -74,7 +80,9 @@ BEGIN
            counted.count < most_counted OR percent = 100,
            -- The two statuses share the lanes. Looking no deeper than this can miss one's oldest,
            -- but only when the other reports older work still.
-           (SELECT -runnerq.seconds_until(min(front.due_at))
+           (SELECT -runnerq.seconds_until(least(min(front.due_at), (
+                SELECT min(keyed.due_at) FROM runnerq.keyed_queue(on_queue, with_type, with_status) keyed
+                WHERE keyed.due_at <= runnerq.now())))
             FROM unnest('{0,1,2,3}'::smallint[]) level,
                  unnest(versions) pinned_to, runnerq.lane(
                      on_queue, with_type, pinned_to, level, '-infinity', runnerq.now(), 500) front
@@ -109,12 +117,13 @@ DECLARE
     percent real := runnerq.sample_percent();
     due timestamptz[] := ARRAY(
         SELECT front.due_at
-        FROM (SELECT runnerq.types_with_status(on_queue, 'pending') UNION
-              SELECT runnerq.types_with_status(on_queue, 'scheduled')) queued (type),
+        FROM runnerq.queued_types(on_queue) queued (type),
              unnest('{0,1,2,3}'::smallint[]) level,
              unnest(''::text || ARRAY(SELECT runnerq.pinned_versions(on_queue))) pinned_to,
              runnerq.lane(
                  on_queue, queued.type, pinned_to, level, '-infinity', runnerq.now(), most_counted) front
+        UNION ALL
+        SELECT keyed.due_at FROM runnerq.keyed_backlog(on_queue) keyed
         LIMIT most_counted);
 BEGIN
     IF cardinality(due) < most_counted THEN

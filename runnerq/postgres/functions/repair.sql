@@ -35,6 +35,19 @@ BEGIN
 END $$;
 CALL runnerq.pin_plans('runnerq.audit_page');
 
+-- A place in line is not in the history. One that was lost is at the back, or at the front if its
+-- activity has started.
+CREATE OR REPLACE FUNCTION runnerq.repaired_place(a runnerq.activities) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE
+        WHEN a.ordered IS NULL AND a.debounce IS NULL OR a.status = 'completed' THEN NULL
+        WHEN a.finished_at IS NOT NULL THEN CASE WHEN a.line_place < 0 THEN a.line_place END
+        WHEN a.attempt > 0 THEN -abs(coalesce(a.line_place, nextval('runnerq.line_places')))
+        ELSE coalesce(a.line_place, nextval('runnerq.line_places'))
+    END;
+END $$;
+
 -- Rebuilds a row from the fold of its history, unless the history has grown since it was read.
 CREATE OR REPLACE FUNCTION runnerq.repair(w runnerq.write, folded json) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -60,6 +73,8 @@ BEGIN
           AND e.name IN ('activity_continued', 'activity_redriven');
     END IF;
     rebuilt.compensates := nullif(rebuilt.compensates, false);
+    rebuilt.ordered := nullif(rebuilt.ordered, false);
+    rebuilt.line_place := runnerq.repaired_place(rebuilt);
     rebuilt.trimmed := false;
     rebuilt.progress := damaged.progress;
     rebuilt.result := CASE WHEN rebuilt.status = 'completed' THEN damaged.result END;
@@ -73,7 +88,10 @@ BEGIN
          root_id, parent_id, created_at, due_at, finished_at, timeout, retry_delay,
          max_retry_delay, token, lease_expires_at, trimmed, executor_id, idempotency_key, metadata,
          last_error, progress, result, generation, parent_generation, compensates,
-         version) = ROW(excluded.*);
+         version, key, ordered, debounce, max_debounce, line_place) = ROW(excluded.*);
+    PERFORM runnerq.ask_review(w.queue, type, key)
+    FROM (SELECT rebuilt.type, rebuilt.key UNION SELECT damaged.type, damaged.key) touched
+    WHERE key IS NOT NULL;
 
     -- A wait that ended while the row was wrong could not wake it.
     SELECT CASE t.kind WHEN 'signal' THEN 'signal' WHEN 'receive' THEN 'message' ELSE 'result' END

@@ -13,26 +13,34 @@ CREATE OR REPLACE FUNCTION runnerq.settle(
 DECLARE
     finished uuid[];
     eventful uuid[];
+    keyed tid[];
     failed uuid[] := '{}';
     run record;
 BEGIN
     WITH completed AS (
         UPDATE runnerq.activities a SET
             status = 'completed', seq = a.seq + 1, finished_at = runnerq.now(), token = NULL,
-            lease_expires_at = NULL, result = s.result, progress = coalesce(s.progress, a.progress)
+            lease_expires_at = NULL, result = s.result, progress = coalesce(s.progress, a.progress),
+            line_place = NULL
         FROM unnest(held, tokens, durations, results, endings, progresses)
             s (place, token, duration, result, ending, progress)
         WHERE a.ctid = s.place AND s.ending IS NULL
-        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id, s.token, s.duration
+        RETURNING a.id, a.seq, a.attempt, a.type, a.root_id, a.parent_id, s.token, s.duration,
+                  CASE WHEN a.key IS NOT NULL OR a.compensates THEN a.ctid END AS place
     ), stored AS (
         INSERT INTO runnerq.events (
             activity_id, seq, attempt, activity_type, root_id, parent_id, token, duration,
             queue, executor_id, write_id, at, name)
-        SELECT completed.*, w.queue, w.executor_id, w.id, runnerq.now(), 'activity_completed'
+        SELECT id, seq, attempt, type, root_id, parent_id, token, duration,
+               w.queue, w.executor_id, w.id, runnerq.now(), 'activity_completed'
         FROM completed
     )
-    SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE seq > 3)
-    INTO finished, eventful FROM completed;
+    SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE seq > 3),
+           array_agg(place) FILTER (WHERE place IS NOT NULL)
+    INTO finished, eventful, keyed FROM completed;
+    IF keyed IS NOT NULL THEN
+        PERFORM runnerq.keyed_completions(w, keyed);
+    END IF;
     IF eventful IS NOT NULL THEN
         PERFORM runnerq.hand_on(w, eventful);
     END IF;

@@ -72,6 +72,7 @@ DECLARE
     owners uuid[];
     duplicate uuid;
     recorded json;
+    ahead uuid;
 BEGIN
     PERFORM runnerq.begin_write(w, CASE WHEN keys IS NULL THEN '1500ms' ELSE '200ms' END);
     IF w.repeated THEN
@@ -83,7 +84,10 @@ BEGIN
     SELECT s.result INTO recorded FROM runnerq.steps s
     WHERE s.activity_id = spawner AND s.name = step;
 
-    IF parent.id IS NOT NULL AND recorded IS NULL THEN
+    IF recorded IS NULL THEN
+        ahead := runnerq.ancestor_ahead(parent, types, options);
+    END IF;
+    IF parent.id IS NOT NULL AND recorded IS NULL AND ahead IS NULL THEN
         SELECT * INTO owners, duplicate FROM runnerq.create_activities(
             w, parent, ids, types, inputs, options, keys, delays, run_ats);
         IF duplicate IS NULL THEN
@@ -101,7 +105,7 @@ BEGIN
 
     RETURN QUERY SELECT * FROM runnerq.written(w, original);
     RETURN NEXT runnerq.answer(json_build_object(
-        'owners', recorded -> 'ids', 'duplicate', duplicate,
+        'owners', recorded -> 'ids', 'duplicate', duplicate, 'ahead', ahead,
         'refused', runnerq.refusals(w, ARRAY[spawner], ARRAY[claim], held)));
 END $$;
 CALL runnerq.pin_plans('runnerq.spawn');

@@ -49,6 +49,8 @@ CREATE OR REPLACE FUNCTION runnerq.store_activities(
     w runnerq.write, parent runnerq.activities, ids uuid[], owners uuid[], types text[],
     inputs json[], options json[], keys text[], delays double precision[], run_ats timestamptz[]
 ) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    keyed tid[];
 BEGIN
     WITH new AS (
         SELECT s.*, coalesce(parent.root_id, s.id) AS root_id,
@@ -60,29 +62,38 @@ BEGIN
         INSERT INTO runnerq.activities (
             id, queue, type, status, priority, max_attempts, depth, root_id, parent_id, created_at,
             due_at, timeout, retry_delay, max_retry_delay, idempotency_key, metadata,
-            parent_generation, compensates)
+            parent_generation, compensates, key, ordered, debounce, max_debounce, line_place)
         SELECT new.id, w.queue, new.type,
                CASE WHEN new.due_at > runnerq.now() THEN 'scheduled' ELSE 'pending' END,
                runnerq.priority_rank(o.priority), o.max_attempts, o.depth, new.root_id, parent.id,
                runnerq.now(), new.due_at, o.timeout, o.retry_delay, o.max_retry_delay, new.key,
-               o.metadata, parent.generation, o.compensates
+               o.metadata, parent.generation, o.compensates, o.key, o.ordered, o.debounce,
+               o.max_debounce,
+               CASE WHEN o.ordered OR o.debounce IS NOT NULL THEN nextval('runnerq.line_places') END
         FROM new, json_to_record(new.settings) o (
             priority text, max_attempts integer, depth integer, timeout double precision,
             retry_delay double precision, max_retry_delay double precision, metadata json,
-            compensates boolean)
+            compensates boolean, key text, ordered boolean, debounce double precision,
+            max_debounce double precision)
+        RETURNING ctid, key
     ), stored_inputs AS (
         INSERT INTO runnerq.inputs (activity_id, queue, data, omitted)
         SELECT new.id, w.queue, new.input,
                CASE WHEN new.input::text = 'null' THEN (new.settings ->> 'no_input')::boolean END
         FROM new
+    ), stored_events AS (
+        INSERT INTO runnerq.events (
+            activity_id, seq, attempt, activity_type, root_id, parent_id,
+            queue, executor_id, write_id, at, name, due_at, detail)
+        SELECT new.id, 1, 0, new.type, new.root_id, parent.id,
+               w.queue, w.executor_id, w.id, runnerq.now(), 'activity_submitted', new.due_at,
+               new.settings
+        FROM new
     )
-    INSERT INTO runnerq.events (
-        activity_id, seq, attempt, activity_type, root_id, parent_id,
-        queue, executor_id, write_id, at, name, due_at, detail)
-    SELECT new.id, 1, 0, new.type, new.root_id, parent.id,
-           w.queue, w.executor_id, w.id, runnerq.now(), 'activity_submitted', new.due_at,
-           new.settings
-    FROM new;
+    SELECT array_agg(ctid) INTO keyed FROM stored_rows WHERE key IS NOT NULL;
+    IF keyed IS NOT NULL THEN
+        PERFORM runnerq.first_turns(w, keyed);
+    END IF;
 END $$;
 
 -- Stores all the activities or none. `owners` has, for each, its own id or that of the activity
@@ -122,23 +133,31 @@ END $$;
 
 -- A write with no id is inside the caller's transaction: it is never repeated, and must leave the
 -- caller's settings alone. The events come back only if the sender has a listener for them.
+-- The activities are all debounced, or none is.
 CREATE OR REPLACE FUNCTION runnerq.submit(
     w runnerq.write, ids uuid[], types text[], inputs json[], options json[], keys text[],
     delays double precision[], run_ats timestamptz[], announce boolean
 ) RETURNS SETOF runnerq.reply LANGUAGE plpgsql AS $$
 DECLARE
+    debounced boolean := runnerq.debounces(options);
+    contended boolean := debounced OR keys IS NOT NULL;
     original xid8;
     owners uuid[];
     duplicate uuid;
 BEGIN
     IF w.id IS NOT NULL THEN
-        PERFORM runnerq.begin_write(w, CASE WHEN keys IS NULL THEN '1500ms' ELSE '50ms' END);
+        PERFORM runnerq.begin_write(w, CASE WHEN contended THEN '50ms' ELSE '1500ms' END);
     END IF;
     IF w.repeated THEN
-        original := runnerq.original(w, ids);
+        owners := CASE WHEN debounced THEN runnerq.merged_into(ids) ELSE ids END;
+        original := runnerq.original(w, owners);
     END IF;
 
-    IF original IS NULL THEN
+    IF debounced THEN
+        IF original IS NULL THEN
+            owners := runnerq.debounce(w, ids, types, inputs, options);
+        END IF;
+    ELSIF original IS NULL THEN
         SELECT * INTO owners, duplicate FROM runnerq.create_activities(
             w, NULL, ids, types, inputs, options, keys, delays, run_ats);
     ELSE
@@ -154,7 +173,7 @@ BEGIN
     IF announce THEN
         RETURN QUERY SELECT * FROM runnerq.written(w, original);
     END IF;
-    IF keys IS NOT NULL THEN
+    IF contended THEN
         RETURN NEXT runnerq.answer(json_build_object('owners', owners, 'duplicate', duplicate));
     END IF;
 END $$;

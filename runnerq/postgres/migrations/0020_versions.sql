@@ -1,9 +1,10 @@
 ALTER TABLE runnerq.activities ADD COLUMN version text COLLATE "C";  -- that it is pinned to
+ALTER TABLE runnerq.activities ADD COLUMN key text COLLATE "C";  -- keyed work has other indexes
 
 -- Each version has lanes of its own, so that no claim reads past another's work. '' is unpinned.
 CREATE INDEX CONCURRENTLY activities_ready_by_version
     ON runnerq.activities (queue, type, coalesce(version, ''), priority, due_at, id)
-    WHERE status IN ('pending', 'scheduled');
+    WHERE status IN ('pending', 'scheduled') AND key IS NULL;
 DROP INDEX CONCURRENTLY runnerq.activities_ready;
 
 CREATE INDEX CONCURRENTLY activities_pinned ON runnerq.activities (queue, version, type)

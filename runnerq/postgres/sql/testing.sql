@@ -48,7 +48,14 @@ WHERE a.queue = $1 AND (
     a.status = 'running'
     OR a.status IN ('pending', 'scheduled', 'waiting') AND a.due_at <= runnerq.now()
        AND a.type = ANY ($2) AND (a.version IS NULL OR a.version = ANY ($3))
-       AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (a.type, '')))
+       AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (a.type, ''))
+       AND (a.key IS NULL OR a.status = 'waiting' OR (
+           SELECT gate.held_by IS NULL FROM runnerq.key_gate($1, a.type, a.key) gate
+       ) AND (a.line_place IS NULL OR a.id = (SELECT id FROM runnerq.line_head($1, a.type, a.key)))))
+UNION ALL
+SELECT format('a key of %s may have come free', t.type) FROM runnerq.turns t
+WHERE t.queue = $1 AND t.priority = 4 AND t.type = ANY ($2)
+  AND NOT EXISTS (SELECT FROM held_back h WHERE h.type IN (t.type, ''))
 UNION ALL
 SELECT format('schedule %s is due', s.name) FROM runnerq.schedules s
 WHERE s.queue IN ($1, runnerq.shelf($1)) AND NOT s.paused AND s.next_at <= runnerq.now()

@@ -9,6 +9,7 @@ from runnerq.activities.definition import Activity, checked_activity
 from runnerq.activities.handles import ActivityHandle
 from runnerq.activities.submission import prepared
 from runnerq.errors import ConfigurationError, WorkflowError
+from runnerq.rules.options import behind_ancestor, never_debounced
 from runnerq.worker.workflow import results
 from runnerq.worker.workflow.journal import Journal
 
@@ -40,13 +41,16 @@ async def compensate(
                 executor.observers,
                 undoing,
                 [input],
-                options,
+                never_debounced(options, "a compensation"),
                 run.id,
                 run.claim.depth + 1,
+                run.claim.key,
             ) as (new,),
         ):
             request = {"id": str(new.id), "type": new.type, "options": new.options}
             answer = await journal.act("compensate", name, request, new.input)
+        if ahead := answer.get("ahead"):
+            raise behind_ancestor(ahead)
     except ConfigurationError as error:
         raise WorkflowError(f"compensation {name!r}: {error}") from error
     if answer.get("limit"):

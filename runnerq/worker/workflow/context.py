@@ -82,6 +82,11 @@ class ActivityContext(Generic[Deps_co]):
         return self._run.claim.generation
 
     @property
+    def key(self) -> str | None:
+        """Its own key, or the one that it took from its parent."""
+        return self._run.claim.key
+
+    @property
     def metadata(self) -> Mapping[str, str]:
         return FrozenStrings(json.loads(self._run.claim.metadata))
 

@@ -9,6 +9,7 @@ from runnerq.activities.definition import Activity, checked_activity
 from runnerq.activities.handles import ActivityHandle
 from runnerq.activities.submission import prepared
 from runnerq.errors import ConfigurationError, WorkflowError
+from runnerq.rules.options import never_debounced
 from runnerq.worker.workflow.journal import Journal
 
 
@@ -55,8 +56,16 @@ async def _spawn_anew(
             f"spawn {name!r} would be at depth {depth}, past max_activity_depth of {deepest}: "
             "flatten the tree, submit a new root from a step, or raise the setting"
         )
+    options = never_debounced(options, "a child")
     with prepared(
-        executor.storage, executor.observers, activity, inputs, options, run.id, depth
+        executor.storage,
+        executor.observers,
+        activity,
+        inputs,
+        options,
+        run.id,
+        depth,
+        run.claim.key,
     ) as children:
         ids = await journal.gate.seen_through(journal.recorder.spawn(run, name, children))
         journal.check_claim()

@@ -1,0 +1,253 @@
+-- Keyed work is claimed in turns. A claim takes the oldest turns, shares its slots among their keys,
+-- and gives each key that still has work, and may start it, a turn at the back. A key that is
+-- empty, paused, full or behind its line's head has none, and so costs a claim nothing.
+--
+-- No job is stranded, because turns are deleted first and the key is read in a later statement,
+-- and because whatever makes work ready adds a turn, or asks for a review, as it commits.
+
+-- All that a claim on a queue with no keyed work pays for keys.
+CREATE OR REPLACE FUNCTION runnerq.keys_in_use(w runnerq.write) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM runnerq.turns t WHERE t.queue = w.queue AND t.number > 0)
+        OR EXISTS (SELECT FROM runnerq.key_starts s WHERE s.queue = w.queue AND s.started > 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION runnerq.lane_turns(on_queue text, served text, pinned_to text, level smallint)
+RETURNS TABLE (place tid, key text, at timestamptz, number bigint) LANGUAGE sql STABLE AS $$
+    SELECT t.ctid, t.key, t.at, t.number FROM runnerq.turns t
+    WHERE (t.queue, t.type, t.version, t.priority) = (on_queue, served, pinned_to, level)
+      AND t.number > 0
+$$;
+
+-- As runnerq.lane_heads, for turns.
+CREATE OR REPLACE FUNCTION runnerq.turn_heads(on_queue text, types text[], versions text[], levels smallint[])
+RETURNS TABLE (type text, version text, priority smallint, due_at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT served, pinned_to, level, head.at
+    FROM unnest(types, versions) lane (served, pinned_to), unnest(levels) level,
+    LATERAL (SELECT t.at FROM runnerq.lane_turns(on_queue, served, pinned_to, level) t
+             ORDER BY t.at LIMIT 1) head
+$$;
+
+-- A key's queued work in one lane, other than what is in its line.
+CREATE OR REPLACE FUNCTION runnerq.key_queue(
+    on_queue text, served text, of_key text, pinned_to text, level smallint
+) RETURNS TABLE (place tid, due_at timestamptz, id uuid) LANGUAGE sql STABLE AS $$
+    SELECT a.ctid, a.due_at, a.id FROM runnerq.activities a
+    WHERE (a.queue, a.type, a.key, a.priority) = (on_queue, served, of_key, level)
+      AND coalesce(a.version, '') = pinned_to
+      AND a.line_place IS NULL AND a.status IN ('pending', 'scheduled')
+$$;
+
+-- The first turns of newly submitted activities.
+CREATE OR REPLACE FUNCTION runnerq.first_turns(w runnerq.write, places tid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO runnerq.turns (queue, type, version, priority, key, at)
+    SELECT w.queue, a.type, '', a.priority, a.key, greatest(min(a.due_at), runnerq.now())
+    FROM unnest(places) WITH ORDINALITY s (place, n) JOIN runnerq.activities a ON a.ctid = s.place
+    GROUP BY a.type, a.priority, a.key ORDER BY min(s.n);
+END $$;
+
+-- Up to `most` keys, by their oldest due turns. Those that another claim holds come last: they are
+-- shared if there are no others, so that one key alone gets every slot.
+CREATE OR REPLACE FUNCTION runnerq.front_keys(
+    w runnerq.write, level smallint, types text[], versions text[], rooms integer[], most integer,
+    passed text[], OUT keys text[], OUT more_behind boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    -- Enough to see past what a worker's other two claims may hold.
+    depth integer := greatest(most, 3 * most / cardinality(types));
+BEGIN
+    WITH front AS MATERIALIZED (
+        SELECT t.*, lane.n
+        FROM unnest(types, versions, rooms) WITH ORDINALITY lane (served, pinned_to, room, n), LATERAL (
+            SELECT * FROM runnerq.lane_turns(w.queue, served, pinned_to, level) t
+            WHERE t.at <= runnerq.now() AND t.key <> ALL (passed)
+            ORDER BY t.at, t.number
+            LIMIT least(depth, room * depth::bigint / most + cardinality(passed))) t
+    ), oldest AS MATERIALIZED (
+        SELECT * FROM (SELECT DISTINCT ON (key) * FROM front ORDER BY key, at, number) each_key
+        ORDER BY at, number
+    ), free AS MATERIALIZED (
+        SELECT o.* FROM oldest o, LATERAL (
+            SELECT FROM runnerq.turns t WHERE t.ctid = o.place FOR UPDATE SKIP LOCKED) held
+        LIMIT most
+    )
+    SELECT array_agg(key ORDER BY at, number),
+           EXISTS (SELECT FROM front GROUP BY n HAVING count(*) = depth)
+    INTO keys, more_behind
+    FROM (SELECT * FROM free
+          UNION ALL SELECT * FROM oldest WHERE place NOT IN (SELECT place FROM free)
+          LIMIT most) chosen;
+END $$;
+
+-- Deletes these keys' turns in all of these lanes, so that a key with many types gets no more than
+-- a key with one. Returns the lanes that they were in.
+CREATE OR REPLACE FUNCTION runnerq.take_turns(
+    w runnerq.write, level smallint, types text[], versions text[], keys text[]
+) RETURNS runnerq.key_lane[] LANGUAGE plpgsql AS $$
+DECLARE
+    lanes runnerq.key_lane[];
+BEGIN
+    WITH seen AS MATERIALIZED (
+        SELECT t.* FROM unnest(keys) wanted, LATERAL (
+            SELECT t.ctid AS place, t.type, t.version, t.key, t.at FROM runnerq.turns t
+            WHERE (t.key, t.queue, t.priority) = (wanted, w.queue, level) AND t.priority >= 0
+            OFFSET 0) t
+        WHERE (t.type, t.version) IN (SELECT * FROM unnest(types, versions)) IS TRUE
+    ), gone AS (
+        DELETE FROM runnerq.turns t WHERE t.ctid = ANY (ARRAY(
+            SELECT free.ctid FROM runnerq.turns free
+            WHERE free.ctid = ANY (ARRAY(SELECT place FROM seen)) FOR UPDATE SKIP LOCKED))
+    )
+    SELECT array_agg((type, version, key, since, runnerq.try_key_lock(w.queue, type, key, guarded))
+                     ::runnerq.key_lane)
+    INTO lanes
+    FROM (SELECT type, version, key, min(at) AS since FROM seen GROUP BY 1, 2, 3) lane,
+         runnerq.key_guard(w.queue, type, key) guard;
+    RETURN lanes;
+END $$;
+
+-- Locks up to `share` activities of each key, and deals them out: each key's first, then each
+-- key's second. The `plain` ones are locked already, and belong to the key ''.
+CREATE OR REPLACE FUNCTION runnerq.deal(
+    w runnerq.write, level smallint, lanes runnerq.key_lane[], keys text[], share integer,
+    plain tid[]
+) RETURNS tid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH offered AS (
+            SELECT l.key, ready.*, gate.room,
+                   row_number() OVER (PARTITION BY l.key, l.type ORDER BY ready.due_at, ready.id) AS n
+            FROM unnest(lanes) l
+            LEFT JOIN LATERAL (SELECT room FROM runnerq.key_gate(w.queue, l.type, l.key)
+                               WHERE l.locked OFFSET 0) gate ON true,
+            LATERAL (
+                SELECT * FROM (
+                    SELECT a.ctid AS place, a.due_at, a.id FROM runnerq.activities a
+                    WHERE (a.queue, a.type, a.key, a.priority) = (w.queue, l.type, l.key, level)
+                      AND coalesce(a.version, '') = l.version AND a.line_place IS NULL
+                      AND a.status IN ('pending', 'scheduled') AND a.due_at <= runnerq.now()
+                    ORDER BY a.due_at, a.id LIMIT greatest(least(share, gate.room), 0)
+                    FOR NO KEY UPDATE SKIP LOCKED) unordered
+                UNION ALL
+                SELECT free.* FROM runnerq.line_head(w.queue, l.type, l.key) head, LATERAL (
+                    SELECT a.ctid, a.due_at, a.id FROM runnerq.activities a
+                    WHERE a.ctid = head.place AND a.seq = head.seq
+                    FOR NO KEY UPDATE SKIP LOCKED) free
+                WHERE l.locked AND head.queued AND head.due_at <= runnerq.now()
+                  AND (head.version, head.priority) = (l.version, level)) ready
+            WHERE l.locked IS NOT FALSE AND l.key <> ''
+        )
+        SELECT place FROM (
+            SELECT place, key, row_number() OVER (PARTITION BY key ORDER BY due_at, id) AS lap
+            FROM offered WHERE (n > room) IS NOT TRUE
+            UNION ALL
+            SELECT place, '', lap FROM unnest(plain) WITH ORDINALITY s (place, lap)) dealt
+        WHERE lap <= share ORDER BY lap, array_position(keys, key COLLATE "default"));
+END $$;
+
+-- Gives a turn to each lane that has work and may start it. A key goes to the back if it was
+-- `served`, which names it once for each activity, and otherwise keeps its place.
+CREATE OR REPLACE FUNCTION runnerq.return_turns(
+    w runnerq.write, level smallint, lanes runnerq.key_lane[], keys text[], served text[]
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO runnerq.turns (queue, type, version, priority, key, at)
+    SELECT w.queue, l.type, l.version, level, l.key, greatest(
+        next.due_at, gate.opens_at,
+        CASE WHEN l.key = ANY (served) THEN runnerq.now() ELSE least(l.since, runnerq.now()) END)
+    FROM unnest(lanes) l,
+    LATERAL (SELECT CASE
+        WHEN NOT l.locked THEN '-infinity'
+        -- With no keys left to take turns with, work that has no key needs none.
+        WHEN l.key = '' THEN CASE WHEN '' = ANY (served) AND keys <> '{""}' THEN runnerq.now() END
+        ELSE least(
+            (SELECT min(q.due_at) FROM runnerq.key_queue(w.queue, l.type, l.key, l.version, level) q),
+            (SELECT head.due_at FROM runnerq.line_head(w.queue, l.type, l.key) head
+             WHERE l.locked AND head.queued AND (head.version, head.priority) = (l.version, level)))
+        END AS due_at OFFSET 0) next
+    LEFT JOIN LATERAL (SELECT opens_at FROM runnerq.key_gate(w.queue, l.type, l.key)
+                       WHERE l.locked AND next.due_at IS NOT NULL OFFSET 0) gate ON true
+    WHERE next.due_at IS NOT NULL AND gate.opens_at IS DISTINCT FROM 'infinity'
+    ORDER BY cardinality(array_positions(served, l.key COLLATE "default")),
+             array_position(keys, l.key COLLATE "default");
+END $$;
+
+-- Work with no key gets a turn only while it has keys to take turns with, so no submit pays for it.
+CREATE OR REPLACE FUNCTION runnerq.join_plain_work(
+    w runnerq.write, level smallint, types text[], versions text[]
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO runnerq.turns (queue, type, version, priority, key, at)
+    SELECT w.queue, types[1], versions[1], level, '', runnerq.now()
+    WHERE NOT EXISTS (
+        SELECT FROM runnerq.turns t
+        WHERE (t.key, t.queue, t.priority) = ('', w.queue, level) AND t.priority >= 0
+          AND (t.type, t.version) IN (SELECT * FROM unnest(types, versions)) IS TRUE);
+END $$;
+
+-- Starts up to `wanted` activities of one priority, and counts them. The lanes that have due work
+-- with no key come first, and they alone have `heads`.
+CREATE OR REPLACE FUNCTION runnerq.claim_in_turns(
+    w runnerq.write, level smallint, types text[], versions text[], heads timestamptz[],
+    ruled text[], wanted integer, lease double precision, own runnerq.deployment
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    most_rounds CONSTANT integer := 10;
+    unfilled integer := wanted;
+    look integer := wanted;
+    passed text[] := '{}';
+    rooms integer[];
+    plain integer;
+    keys text[];
+    more_behind boolean;
+    lanes runnerq.key_lane[];
+    share integer;
+    picked tid[];
+    served text[];
+BEGIN
+    FOR round IN 1 .. most_rounds LOOP
+        IF types && ruled THEN
+            SELECT array_agg(type), array_agg(version), array_agg(head), array_agg(room)
+            INTO types, versions, heads, rooms
+            FROM (SELECT *, CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, look) END AS room
+                  FROM unnest(types, versions, heads) lane (type, version, head) OFFSET 0) lane
+            WHERE room IS DISTINCT FROM 0;
+            EXIT WHEN types IS NULL;
+        END IF;
+        plain := cardinality(array_remove(heads, NULL));
+        IF plain > 0 AND round = 1 THEN
+            PERFORM runnerq.join_plain_work(w, level, types, versions);
+        END IF;
+
+        SELECT * INTO keys, more_behind
+        FROM runnerq.front_keys(w, level, types, versions, rooms, look, passed);
+        EXIT WHEN keys IS NULL;
+        lanes := runnerq.take_turns(w, level, types, versions, keys);
+        -- A key with many turns can hide other keys. They come into view once those are taken.
+        share := CASE WHEN more_behind AND round < most_rounds / 2 THEN 1
+                      ELSE (unfilled - 1) / cardinality(keys) + 1 END;
+        picked := runnerq.deal(w, level, lanes, keys, share, CASE
+            WHEN plain > 0 AND '' = ANY (keys) THEN runnerq.pick(
+                w, level, types[:plain], versions[:plain], heads[:plain], rooms[:plain], share) END);
+        IF rooms IS NOT NULL THEN
+            picked := runnerq.within_rooms(picked, types, rooms);
+        END IF;
+        picked := runnerq.screen(w, picked[:unfilled]);
+        served := ARRAY(SELECT coalesce(a.key, '') FROM runnerq.activities a WHERE a.ctid = ANY (picked));
+        IF rooms IS NOT NULL THEN
+            PERFORM runnerq.spend_rate(w, picked);
+        END IF;
+        PERFORM runnerq.spend_key_rates(w, picked);
+        unfilled := unfilled - runnerq.start(w, picked, lease, NULL, own);
+        PERFORM runnerq.return_turns(w, level, lanes, keys, served);
+        EXIT WHEN unfilled = 0;
+
+        passed := passed || ARRAY(SELECT unnest(keys) EXCEPT SELECT unnest(served));
+        -- Turns that came to nothing may have many more like them behind.
+        look := CASE WHEN served = '{}' THEN greatest(least(look * 4, 500), unfilled) ELSE unfilled END;
+    END LOOP;
+    RETURN wanted - unfilled;
+END $$;
