@@ -72,6 +72,7 @@ class Recording(BaseModel):
     depth: int
     attempt: int
     generation: int
+    key: str | None = None
     metadata: dict[str, str]
     input: Payload
     steps: list[RecordedStep]

@@ -151,5 +151,6 @@ def _run_of(recording: Recording, deps: Any) -> Run:
         metadata=json.dumps(recording.metadata),
         input=recording.input,
         generation=recording.generation,
+        key=recording.key,
     )
     return _RehearsedRun(executor, claim, 0, lambda _: None)

@@ -37,6 +37,11 @@ DAMAGE = {
     "generation": "2",
     "version": "'1'",
     "compensates": "true",
+    "key": "'k'",
+    "ordered": "true",
+    "debounce": "1",
+    "max_debounce": "1",
+    "line_place": "1",
     "last_error": """'{"type": 1}'""",
 }
 

@@ -5,7 +5,7 @@ SELECT json_build_object(
     'format', 'runnerq-export-1', 'id', a.id, 'queue', a.queue, 'type', a.type,
     'root_id', a.root_id, 'parent_id', a.parent_id, 'depth', a.depth,
     'attempt', a.attempts_spent + 1, 'generation', coalesce(a.generation, 0),
-    'metadata', a.metadata,
+    'metadata', a.metadata, 'key', a.key,
     'input', (SELECT i.data::text FROM runnerq.given_inputs($1, ARRAY[a.id]) i),
     'steps', coalesce(replay.steps, '[]'),
     'waits', ARRAY(
