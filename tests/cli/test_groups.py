@@ -192,16 +192,26 @@ async def test_workers_drain_and_exit_when_their_supervisor_is_killed(cli, group
     assert [each["status"] for each in await cli.json("fleet")] == ["stopped"] * 2
 
 
-async def test_a_group_without_its_database_is_live_but_not_ready(group, db, server_dsn):
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ("ALLOW_CONNECTIONS false", "does not answer"),
+        ("SET default_transaction_read_only = on", "takes no writes"),
+    ],
+)
+async def test_a_group_without_its_database_is_live_but_not_ready(
+    group, db, server_dsn, change, problem
+):
     workers = await group()
     name = await db.fetchval("SELECT current_database()")
     server = await asyncpg.connect(server_dsn)
-    await server.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false')
+    await server.execute(f'ALTER DATABASE "{name}" {change}')
     await server.execute(
         "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = $1", name
     )
     await server.close()
-    assert await workers.readiness() == "the database does not answer"
+    await eventually(workers.readiness, lambda answer: answer == "ok" or problem in answer)
+    assert await workers.readiness() == f"the database {problem}"
     assert (await get(f"{workers.health}/livez")).status_code == 200
 
 
@@ -285,6 +295,13 @@ async def test_each_queue_has_slots_of_its_own(cli, start, tmp_path, more):
     assert await worker.wait() == 0
     for queue in ("default", "mail"):
         assert re.search("stopped", (await cli("fleet", "--queue", queue)).stdout)
+
+
+async def test_queues_may_be_listed_with_commas(cli, start):
+    worker = await start(*WORKER, "--queue", "a,b", "--also-queue", "mail, sms,")
+    await said(worker, "'a,b' is the name of one queue")
+    await said(worker, "on queue '.*sms")
+    assert {each["name"] for each in await cli.json("queues")} >= {"mail", "sms"}
 
 
 async def test_an_application_that_connects_for_itself_cannot_be_given_more_queues(start):

@@ -1,5 +1,6 @@
 """`worker`: its settings, as flags and as variables."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,6 +24,8 @@ _STORAGE_SETTINGS = ("pool_size", "max_payload_bytes", "command_timeout", "liste
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmg])i?b?", re.IGNORECASE)
 MOST_PROCESSES = 1024
 
+logger = logging.getLogger("runnerq.cli")
+
 
 def _size(text: str) -> int:
     """A bare number is refused, since other tools read one as bytes, kilobytes or megabytes."""
@@ -31,6 +34,13 @@ def _size(text: str) -> int:
         if size := int(float(found[1]) * unit):
             return size
     raise ValueError(f"{text!r} is no size: write it with a unit, as in 500MB or 2GB")
+
+
+def _queues(first: str, more: tuple[str, ...]) -> list[str]:
+    if "," in first:
+        logger.warning("%r is the name of one queue: to serve several, use --also-queue", first)
+    listed = (name.strip() for each in more for name in each.split(","))
+    return list(dict.fromkeys([first, *filter(None, listed)]))
 
 
 def _setting(flag: str, kind: Any, help_text: str, **more: Any) -> Callable[[Any], Any]:
@@ -125,7 +135,7 @@ def worker(
     level_was_given = ctx.get_parameter_source("log_level") is not ParameterSource.DEFAULT
     log = logs.Log(log_level if level_was_given else None, as_json=log_json or where.json)
     log.settle()
-    queues = dict.fromkeys([where.queue, *also_queues])
+    queues = _queues(where.queue, also_queues)
     if len(queues) > 1:
         loading.check_it_takes_a_storage(target)
     health_address = None if health_port is None else (health_host, health_port)

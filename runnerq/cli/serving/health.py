@@ -74,11 +74,16 @@ class Health(Probes):
             return problem
         if any(worker.snapshot().state.draining for worker in self.workers):
             return "draining"
+        storages = [worker.storage for worker in self.workers]
+        problem = "the database does not answer"
         try:
             async with asyncio.timeout(DATABASE_PATIENCE):
-                await asyncio.gather(*(each.storage.load_standings([]) for each in self.workers))
+                await asyncio.gather(*(each.load_standings([]) for each in storages))
+                # A standby answers too. This changes no row, but only a primary accepts it.
+                problem = "the database takes no writes"
+                await asyncio.gather(*(each.heartbeat([], lease=60) for each in storages))
         except (StorageError, TimeoutError):
-            return "the database does not answer"
+            return problem
         return None
 
 
