@@ -11,8 +11,9 @@ from runnerq.activities.handles import ActivityHandle
 from runnerq.errors import SerializationError, WorkflowError
 from runnerq.replay.journal import Unrecorded, WatchedJournal
 from runnerq.runtime.callables import is_async
+from runnerq.worker.workflow.blocking import SyncContext, derive
 from runnerq.worker.workflow.context import ActivityContext
-from runnerq.worker.workflow.plain import noting_calls
+from runnerq.worker.workflow.plain import BRANCHING, noting_calls
 
 Method = Callable[..., Awaitable[Any]]
 
@@ -81,10 +82,18 @@ def _check_children(journal: WatchedJournal, step: str, handles: list[ActivityHa
                 trail.misfits[step] = str(error)
 
 
+class _SyncContext(SyncContext):
+    __slots__ = ()
+
+
 def _watching(context: type[ActivityContext[Any]]) -> type[ActivityContext[Any]]:
     methods = inspect.getmembers(context, inspect.iscoroutinefunction)
     members = {name: _watched(method) for name, method in methods}
-    return type(context.__name__, (context,), {"__slots__": (), "messages": _messages, **members})
+    sync = property(lambda ctx: _SyncContext(ctx._workflow, ctx))
+    own = {"__slots__": (), "messages": _messages, "sync": sync}
+    watching = type(context.__name__, (context,), own | members)
+    derive(_SyncContext, watching, but=BRANCHING)
+    return watching
 
 
 WatchedContext = noting_calls(_watching(ActivityContext))

@@ -87,9 +87,8 @@ class WatchedJournal(Journal):
         if self._guesses and not expected:
             self._guesses -= 1
             raise Unrecorded
-        trail.stops.append(
-            stop := Stop(name, expected, asyncio.current_task() is not self.run.task)
-        )
+        in_branch = asyncio.current_task() not in (self.run.task, *(self.run.thread_calls or ()))
+        trail.stops.append(stop := Stop(name, expected, in_branch))
         try:
             await self._stop(name)
         finally:

@@ -107,6 +107,7 @@ async def _follow(
     trail.hung = not journal.ended.done()
     journal.end()
     journal.gate.close()
+    journal.gate.parked_on = (EXECUTOR_ID,)  # so a thread unwinds past `except Exception`
     # The run never counts as ended: its handles would then act for themselves, and for real.
     run.signal._abort("shutdown")
     if left := asyncio.all_tasks() - others:

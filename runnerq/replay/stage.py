@@ -9,14 +9,14 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
 from runnerq.data.failures import Failure
 from runnerq.replay.findings import Finding, finding
 from runnerq.replay.recording import Recording
-from runnerq.replay.rehearsal import rehearse
+from runnerq.replay.rehearsal import SECONDS_TO_UNWIND, rehearse
 from runnerq.worker.execution import Registration
 
 NAME = "runnerq replay-check"
@@ -87,7 +87,7 @@ class Stage:
     def _serve(self, line: Connection, busy: threading.Event) -> None:
         loop = asyncio.new_event_loop()
         loop.set_exception_handler(lambda *_: None)
-        with line, contextlib.closing(loop), contextlib.suppress(EOFError, OSError, SystemExit):
+        with line, _closing(loop), contextlib.suppress(EOFError, OSError, SystemExit):
             while True:
                 recording: Recording = line.recv()
                 registration, timeout = (
@@ -106,6 +106,17 @@ class Stage:
                     reply = str(Failure.from_exception(error))
                 busy.clear()
                 line.send(reply)
+
+
+@contextlib.contextmanager
+def _closing(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """Unlike asyncio.run, it does not wait for ever for a task that will not be cancelled."""
+    with contextlib.closing(loop):
+        yield
+        if left := asyncio.all_tasks(loop):
+            for task in left:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(left, timeout=SECONDS_TO_UNWIND))
 
 
 class ForkedStage(Stage):

@@ -196,3 +196,26 @@ async def test_random_trees_that_crashed_at_random_points(client, db, dsn, stora
                 await handle.signal(name, name)
     assert not effects
     assert await db.fetchval("SELECT count(*) FROM runnerq.steps")
+
+
+@pytest.mark.parametrize("parks", [True, False])
+async def test_a_plain_def_workflow(runnerq_env, deploy, check, parks):
+    def version(mail="mail", kind=int, waits=parks):
+        def handler(ctx):
+            ctx.sync.run("price", lambda: 5, returns=kind)
+            ctx.sync.run(mail, ctx.deps.append, mail)
+            if waits:
+                ctx.sync.wait_for_signal("approval")
+            elif not parks:
+                ctx.deps.append("an effect after the last record")
+                raise ConnectionError
+            ctx.sync.run("ship", ctx.deps.append, "ship")
+
+        return handler
+
+    await runnerq_env.client.submit(flow(version()))
+    await deploy(version())
+    assert await check(version()) == []
+    assert await check(version("mail-v2")) == [("would_run", "mail-v2")]
+    assert await check(version(kind=list[str])) == [("does_not_fit", "price")]
+    assert await check(version(waits=False)) == ([("wait_abandoned", "approval")] if parks else [])
