@@ -20,6 +20,7 @@ async def test_queues_come_by_name_in_pages_whatever_puts_them_in_use(dsn, stora
         await client.pause()
     async with PostgresStorage.connect(dsn, "c") as other, Client(other) as client:
         await client.schedules.set("nightly", JOB, cron="0 0 * * *")
+        await client.schedules.set("often", JOB, every=60)
 
     found = [(each.name, each.queued, each.paused) for each in await storage.queues()]
     assert found == [("a", 0, True), ("b", 2, False), ("c", 0, False)]

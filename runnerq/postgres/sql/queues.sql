@@ -7,7 +7,8 @@ WITH RECURSIVE found(queue, place) AS (
         (SELECT a.queue FROM runnerq.activities a
          WHERE a.queue > f.queue AND a.priority >= 0 ORDER BY a.queue LIMIT 1),
         (SELECT min(e.queue) FROM runnerq.executors e WHERE e.queue > f.queue),
-        (SELECT min(s.queue) FROM runnerq.schedules s WHERE s.queue > f.queue),
+        (SELECT rtrim(min(s.queue), runnerq.shelf('')) FROM runnerq.schedules s
+         WHERE s.queue > runnerq.shelf(f.queue)),
         (SELECT min(l.queue) FROM runnerq.limits l WHERE l.queue > f.queue),
         (SELECT min(s.queue) FROM runnerq.subscriptions s WHERE s.queue > f.queue)
     ), f.place + 1
