@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from runnerq.activities.handles import current_run
-from runnerq.data.failures import Failure
 from runnerq.data.records import StepKind
 from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import checks
@@ -16,7 +15,7 @@ from runnerq.runtime.tasks import settle
 from runnerq.runtime.unwinding import Continued, Parked, Unwinding
 from runnerq.storage.messages import Act, ActName, Checkpoint, History, Step, Wait
 from runnerq.worker.run import Run
-from runnerq.worker.workflow import patches
+from runnerq.worker.workflow import failed_steps, patches
 from runnerq.worker.workflow.parking import Gate
 from runnerq.worker.workflow.patches import Patches
 from runnerq.worker.workflow.recorder import Recorder
@@ -247,7 +246,7 @@ class Journal:
         while self.given_up:
             name, error = self.given_up.popitem()
             if name not in self.checkpointed:
-                await self.record(Step(name, "run", None, Failure.from_exception(error)), None)
+                await self.record(failed_steps.given_up(name, error), None)
 
     async def replayed(self, name: str, kind: StepKind) -> Step | None:
         await self.load()

@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 from runnerq.activities.payloads import Codec
 from runnerq.activities.snooze import Snooze
 from runnerq.data.failures import Failure
-from runnerq.errors import ConfigurationError, StepFailedError, WorkflowError
+from runnerq.errors import ConfigurationError, WorkflowError
 from runnerq.rules import retry
 from runnerq.runtime.errands import Errands, Lent
 from runnerq.runtime.threads import in_thread
 from runnerq.storage.messages import Step
+from runnerq.worker.workflow import failed_steps
 from runnerq.worker.workflow.journal import Journal
 from runnerq.worker.workflow.plain import Unawaited
 from runnerq.worker.workflow.retries import Retries
@@ -72,7 +73,7 @@ async def run_step(
             journal.given_up[name] = error
         raise
     if step.failure:
-        raise StepFailedError(name, step.failure)
+        raise failed_steps.error_of(step, step.failure)
     return codec.decode(step.result or "null", f"the recorded value of step {name!r}")
 
 

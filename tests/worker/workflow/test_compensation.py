@@ -266,3 +266,32 @@ async def test_no_replay_goes_round_an_undo(other_path, client, start_worker):
     with pytest.raises(ActivityFailedError, match="undid its effects at 'undo'"):
         await (await client.submit(forgetful)).result(30)
     assert done == ["charge"]
+
+
+class RefusedError(Exception):
+    def __init__(self, *, code):
+        self.code = code
+
+
+@pytest.mark.parametrize("error", [ConnectionError(), RefusedError(code=503), TimeoutError()])
+async def test_a_replay_takes_the_except_clause_that_led_to_an_undo(error, client, start_worker):
+    async def ship():
+        if isinstance(error, TimeoutError):
+            await asyncio.Event().wait()
+        raise error
+
+    @activity(max_attempts=1)
+    async def careful(ctx) -> str:
+        await ctx.compensate(reverse, "charge", step="refund")
+        try:
+            async with asyncio.timeout(0.2 if isinstance(error, TimeoutError) else None):
+                await ctx.run("ship", ship)
+        except type(error):
+            await ctx.undo("undo")
+            return "refunded"
+        return "shipped"
+
+    done = []
+    await start_worker(careful, reverse, deps=done, wait_grace=0, concurrency=1)
+    assert await (await client.submit(careful)).result(30) == "refunded"
+    assert done == ["charge"]
