@@ -8,7 +8,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import cases, versions
-from benchmarks.cases import GROUPS
+from benchmarks.cases import GROUPS, UNKEYED
 from benchmarks.chart import chart
 from benchmarks.endurance import steady_load
 from benchmarks.rig import scratch
@@ -30,8 +30,9 @@ CHARTED = [
 
 
 def chosen(options: argparse.Namespace) -> list[str]:
-    # 0.1.0 has no conversations, so a comparison takes them only on request.
-    usual = [group for group in GROUPS if not (options.against and group == "conversations")]
+    # 0.1.0 has neither, so a comparison takes them only on request.
+    newer = ("conversations", "keys")
+    usual = [group for group in GROUPS if not (options.against and group in newer)]
     groups = options.groups or usual
     return list(dict.fromkeys(name for group in groups for name in GROUPS.get(group, {})))
 
@@ -42,6 +43,10 @@ async def beside_peers(server: str, options: argparse.Namespace) -> None:
     middle = {name: medians(each) for name, each in runs.items()}
     for name, figures in middle.items():
         print(f"median   {name}: {shown(figures)}")
+    for name in GROUPS["keys"]:
+        if name in middle and name != UNKEYED:
+            ratio = middle[name]["per_s"] / middle[UNKEYED]["per_s"]
+            print(f"ratio    {name}: {ratio:.2f} of work with no key")
     if options.chart:
         bars = [
             (title, middle[ours][figure], peer, middle[theirs][figure])

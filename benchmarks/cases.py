@@ -5,6 +5,7 @@ from functools import partial
 
 from benchmarks.conversations import long_conversation, stream_delivery
 from benchmarks.deploys import drain_beside_pinned, replay_check
+from benchmarks.keys import SLOTS, Keyed, drain_beside, future_key, parked_head
 from benchmarks.measures import Figures, drain, idle, pick_up, submits
 from benchmarks.queues import Absurd, PgQueuer, Queue, RunnerQ
 from benchmarks.rig import SQL, opened
@@ -14,6 +15,8 @@ Case = partial[Awaitable[Figures]]
 JOBS = 50_000
 CLUTTERED = "drain, 50 types among 3,000,000 other rows"
 CLUTTER = "the other rows"
+KEYED_JOBS = 20_000
+UNKEYED = "keys, none"
 
 
 async def traced(dsn: str, jobs: int, sampling: str) -> Figures:
@@ -81,6 +84,16 @@ GROUPS: dict[str, dict[str, Case]] = {
         "drain, 1,000 slots": draining(RunnerQ()),
         "drain, beside 1,000,000 pinned": partial(
             drain_beside_pinned, jobs=JOBS, pinned_per_job=20
+        ),
+    },
+    "keys": {
+        UNKEYED: draining(RunnerQ(slots=SLOTS), KEYED_JOBS),
+        "keys, 5,000 with a limit of 2": draining(Keyed(limit=2), KEYED_JOBS),
+        "keys, beside 100,000 parked heads": partial(
+            drain_beside, jobs=KEYED_JOBS, specimen=parked_head, keys_per_job=5
+        ),
+        "keys, beside 1,000,000 future keys": partial(
+            drain_beside, jobs=KEYED_JOBS, specimen=future_key, keys_per_job=50
         ),
     },
     "idle": {"idle": partial(idle, queue=RunnerQ())},

@@ -17,10 +17,14 @@ import uvloop
 
 from benchmarks.queues import Payload, Queue
 
-_parts = re.split(
-    r"^-- name: (\w+)$", Path(__file__).with_name("statements.sql").read_text(), flags=re.MULTILINE
-)
-SQL = dict(zip(_parts[1::2], _parts[2::2], strict=True))
+
+def statements(file: str) -> dict[str, str]:
+    text = Path(__file__).with_name(file).read_text()
+    parts = re.split(r"^-- name: (\w+)$", text, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+SQL = statements("statements.sql")
 _spawn = multiprocessing.get_context("spawn")
 
 
