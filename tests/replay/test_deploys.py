@@ -28,7 +28,7 @@ class Fleet:
             self._dsn,
             module.__name__,
             version=version,
-            deps=str(self._ledger),
+            deps={"ledger": str(self._ledger), "dsn": self._dsn},
             concurrency=SLOTS,
             wait_grace=0,
             lease=3,
@@ -57,15 +57,18 @@ class Fleet:
             what=f"the number not {status}",
         )
 
-    def effects(self):
-        """Each workflow's, having seen that only a kill before the checkpoint repeated one."""
+    async def effects(self):
+        """Each workflow's steps, having seen that no effect repeated, and only a kill reran one."""
+        committed = await self._db.fetch("SELECT count(*) FROM effects GROUP BY id, left(step, 4)")
+        assert {count for (count,) in committed} == {1}
         by_workflow = defaultdict(lambda: defaultdict(list))
         for id, step, pid in map(str.split, self._ledger.read_text().splitlines()):
             by_workflow[id][step].append(int(pid))
         cut_off = [
             pid for steps in by_workflow.values() for pids in steps.values() for pid in pids[:-1]
         ]
-        print(f"{len(by_workflow)} workflows, {len(self.killed)} kills, {len(cut_off)} repeats")
+        print(f"{len(by_workflow)} workflows, {len(self.killed)} kills, {len(cut_off)} reruns")
+        assert len(committed) == 3 * len(by_workflow)
         assert set(cut_off) <= self.killed
         assert all(cut_off.count(pid) <= SLOTS for pid in self.killed)
         return by_workflow
@@ -73,6 +76,7 @@ class Fleet:
 
 @pytest.fixture
 async def fleet(dsn, db, tmp_path):
+    await db.execute("CREATE TABLE effects (id uuid, step text)")
     async with contextlib.AsyncExitStack() as stack:
         yield Fleet(stack, dsn, db, tmp_path / "ledger")
 
@@ -101,7 +105,7 @@ async def test_a_rolling_deploy_of_patched_code(fleet, client, storage, db):
     await signal(before + after, "packed")
     await fleet.until_all_are("completed")
 
-    effects, paths = fleet.effects(), {}
+    effects, paths = await fleet.effects(), {}
     for handle in handles:
         steps = effects[str(handle.id)]
         (mail,) = [each.name for each in await storage.steps(handle.id) if "mail" in each.name]
@@ -140,6 +144,6 @@ async def test_a_blue_green_deploy_of_pinned_code(fleet, client, storage):
     await fleet.until_all_are("completed")
     await blue_is(lambda it: it.can_go and not it.unfinished)
 
-    effects = fleet.effects()
+    effects = await fleet.effects()
     for handles, mail in ((early, "mail"), (late, "mail-v2")):
         assert {tuple(effects[str(each.id)]) for each in handles} == {("reserve", mail, "ship")}

@@ -41,7 +41,7 @@ class Journal:
         self.history = History({}, {}, {})
         # Made when there are records to replay, or a patch is asked about.
         self.patches: Patches | None = None
-        # Steps that raised, or were cancelled, into the handler and left no record.
+        # Steps that raised, or were cancelled, into the handler. Most left no record.
         self.given_up: dict[str, BaseException] = {}
         self.checkpointed: set[str] = set()
         self.continuing = False

@@ -202,6 +202,7 @@ async def _perform(
                     await journal.read(None)
                 return None
         step = Step(name, "run", None, Failure.from_exception(error))
+        journal.given_up[name] = error  # a retry forgets it, and makes the call again
     finally:
         current_step.reset(outside)
     await journal.record(step, time.monotonic() - began)

@@ -1,16 +1,33 @@
 """Two workflows in two versions, each a module that a worker process can serve."""
 
+import asyncio
+import functools
 import os
 
+import asyncpg
 
-def note(ctx, step):
-    """One line for each time that a step has its effect, which survives a kill."""
-    with open(ctx.deps, "a") as ledger:  # noqa: PTH123
-        ledger.write(f"{ctx.activity_id} {step} {os.getpid()}\n")
+
+@functools.cache
+def pool(dsn):
+    return asyncio.ensure_future(asyncpg.create_pool(dsn, min_size=1, max_size=5))
+
+
+def note(path, line):
+    with open(path, "a") as ledger:  # noqa: PTH123
+        ledger.write(line)
+
+
+async def act(ctx, step, connection):
+    """A row, which commits with the step, and a line for each run, which survives a kill."""
+    await connection.execute("INSERT INTO effects VALUES ($1, $2)", ctx.activity_id, step)
+    note(ctx.deps["ledger"], f"{ctx.activity_id} {step} {os.getpid()}\n")
 
 
 async def do(ctx, step):
-    await ctx.run(step, note, ctx, step)
+    if ctx.deps is None:  # in the replay check, which calls no step
+        return await ctx.run(step, act, ctx, step, None)
+    async with (await pool(ctx.deps["dsn"])).acquire() as connection:
+        return await ctx.run(step, act, ctx, step, connection, connection=connection)
 
 
 async def order(ctx, mail):

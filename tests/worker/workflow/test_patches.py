@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from runnerq import Activity, ActivityFailedError, events
+from runnerq import Activity, ActivityFailedError, NonRetryableError, StepFailedError, events
 
 Flow = Activity("flow")
 
@@ -139,6 +139,25 @@ async def test_code_from_which_the_patch_was_removed_goes_on(runnerq_env, deploy
     await runnerq_env.skip_time(100)
     await deploy(without_the_patch)
     assert (await handle.status(), deploy.effects) == ("completed", ["mail-v2", "end"])
+
+
+async def test_a_retry_may_make_a_failed_call_again_on_its_way_to_a_patch(runnerq_env, deploy):
+    async def refuse():
+        raise NonRetryableError
+
+    async def handler(ctx):
+        with contextlib.suppress(StepFailedError):
+            await ctx.run("audit", refuse)
+        await do(ctx, "mail-v2" if await ctx.patched("v2") else "mail")
+        await ctx.wait_for_signal("end")
+
+    handle = await runnerq_env.client.submit(Flow)
+    await deploy(handler)
+    await handle.cancel()
+    await runnerq_env.client.retry(handle.id)
+    await handle.signal("end")
+    await deploy(handler)
+    assert (await handle.status(), deploy.effects) == ("completed", ["mail-v2"])
 
 
 @pytest.mark.parametrize("group", ["ctx", "asyncio"])
