@@ -3,12 +3,15 @@ PYTHON ?= python3
 VENV := .venv
 BENCH_VENV := .venv-bench
 LOWEST_VENV := .venv-lowest
+DJANGO_VENV := .venv-django
+DJANGO_PYTHON ?= python3.12
+NEWEST_DJANGO := 6.1.4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # Each test process runs its own PostgreSQL, so more than four gain little.
 JOBS ?= $(shell $(BIN)/python -c 'import os; print(min(4, max(2, os.cpu_count() or 2)))')
 
-.PHONY: demo install test test-integration test-lowest chaos bench lint format
+.PHONY: demo install test test-integration test-lowest test-django chaos bench lint format
 
 demo: $(VENV)/.demo-installed
 	$(BIN)/runnerq demo $(ARGS)
@@ -25,6 +28,10 @@ test-integration: install
 test-lowest: BIN := $(LOWEST_VENV)/bin
 test-lowest: $(LOWEST_VENV)/.installed
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal --ignore tests/integration $(ARGS)
+
+# The Django app on Django 6, which needs Python 3.12. `make test` runs it on Django 5.2.
+test-django: $(DJANGO_VENV)/.installed
+	$(DJANGO_VENV)/bin/pytest --numprocesses 2 tests/django_app $(ARGS)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -71,6 +78,13 @@ $(BENCH_VENV)/.installed: pyproject.toml constraints.txt benchmarks/requirements
 	$(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt \
 		-r benchmarks/requirements.txt --editable '.[all]'
+	@touch $@
+
+$(DJANGO_VENV)/.installed: pyproject.toml constraints.txt
+	$(DJANGO_PYTHON) -m venv --clear $(DJANGO_VENV)
+	sed 's/^Django==.*/Django==$(NEWEST_DJANGO)/' constraints.txt > $(DJANGO_VENV)/constraints.txt
+	$(DJANGO_VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
+		-c $(DJANGO_VENV)/constraints.txt --editable '.[dev]'
 	@touch $@
 
 $(LOWEST_VENV)/.installed: pyproject.toml .ci/lowest.py

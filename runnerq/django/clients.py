@@ -3,7 +3,9 @@
 import asyncio
 import atexit
 import functools
+import math
 import threading
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -11,15 +13,15 @@ from typing import Any, cast
 from uuid import UUID
 
 from runnerq.activities.payloads import Codec
-from runnerq.activities.results import Results
+from runnerq.activities.results import Results, still_running
 from runnerq.activities.streams import StreamItem, Streams
 from runnerq.client.client import Client
 from runnerq.client.submitting import Submitter
 from runnerq.data.records import FINISHED
 from runnerq.django import conf
 from runnerq.django.conf import Conf
-from runnerq.django.storage import Caller, DjangoStorage, blocked_caller
-from runnerq.errors import ConfigurationError
+from runnerq.django.storage import Caller, DjangoStorage, between_looks, blocked_caller
+from runnerq.errors import ActivityNotFoundError, ConfigurationError
 from runnerq.runtime.errands import Errands
 from runnerq.storage.messages import NewActivity, Standing
 from runnerq.sync import SyncClient
@@ -78,14 +80,29 @@ class _OwnResults(Results):
     storage: DjangoStorage
 
     async def finished(self, id: UUID, timeout: float | None) -> Standing:
-        if timeout != 0 and await self.storage.is_uncommitted(id):
-            standing = (await self.storage.load_standings([id]))[id]
-            if standing.status not in FINISHED:
-                raise ConfigurationError(
-                    f"activity {id} was submitted in this transaction, so no worker can see it "
-                    "yet: wait for it after the commit, or in a test call drain() first"
-                )
-        return await Results(self.storage).finished(id, timeout)
+        give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
+        pauses = between_looks()
+        standing = await self._look_at(id)
+        if (
+            standing.status not in FINISHED
+            and timeout != 0
+            and await self.storage.is_uncommitted(id)
+        ):
+            raise ConfigurationError(
+                f"activity {id} was submitted in this transaction, so no worker can see it yet: "
+                "wait for it after the commit, or in a test call drain() first"
+            )
+        while standing.status not in FINISHED:
+            if (left := give_up_at - time.monotonic()) <= 0:
+                raise still_running(id, timeout)
+            await asyncio.sleep(min(next(pauses), left))
+            standing = await self._look_at(id)
+        return standing
+
+    async def _look_at(self, id: UUID) -> Standing:
+        if (standing := (await self.storage.load_standings([id])).get(id)) is None:
+            raise ActivityNotFoundError(id, self.storage.queue)
+        return standing
 
 
 class _OwnStreams(Streams):

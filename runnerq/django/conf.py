@@ -13,6 +13,7 @@ from runnerq.rules import checks
 
 # Those of a database's OPTIONS that are Django's or psycopg's own, and not libpq's.
 _NOT_OF_THE_ADDRESS = {
+    "application_name",  # libpq's, but pg_stat_activity should tell whose a connection is
     "autocommit",
     "connection_factory",
     "context",

@@ -1,8 +1,8 @@
 """RunnerQ's storage on Django's current connection. It has no pool, and opens nothing itself."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 from uuid import UUID
@@ -28,6 +28,13 @@ Value = TypeVar("Value")
 FIRST_LOOK = 0.02
 RAREST_LOOK = 0.25
 _SCHEMA_FAULTS = ("3F000", "42P01", "42883")
+
+
+def between_looks() -> Iterator[float]:
+    pause = FIRST_LOOK
+    while True:
+        yield pause
+        pause = min(2 * pause, RAREST_LOOK)
 
 
 class Caller:
@@ -64,11 +71,16 @@ class _Borrowed:
 
     timeout = 10.0
 
-    def __init__(self, conf: Conf) -> None:
+    def __init__(self, conf: Conf, context: Context | None) -> None:
         self.driver = _Current(conf)
+        self._context = context
 
     async def run(self, function: Callable[[], Value]) -> Value:
         """Call a function in the thread that has the caller's connection."""
+        if self._context:
+            return await asyncio.create_task(
+                sync_to_async(function)(), context=self._context.copy()
+            )
         if caller := blocked_caller.get():
             return await caller.errands.run(function)
         return await sync_to_async(function)()
@@ -88,11 +100,9 @@ class _Polling(Hints):
 
     def watch(self, topic: Topic, listener: HintListener) -> Callable[[], None]:
         async def look() -> None:
-            pause = FIRST_LOOK
-            while True:
+            for pause in between_looks():
                 await asyncio.sleep(pause)
                 listener(None)
-                pause = min(2 * pause, RAREST_LOOK)
 
         looking = asyncio.create_task(look())
 
@@ -134,13 +144,16 @@ class _Calls(Calls):
 
 
 class DjangoStorage(PostgresStorage):
-    """A write may yet be rolled back, so it returns no events to publish, unless `gives_events`."""
+    """A write may yet be rolled back, so it returns no events to publish.
 
-    def __init__(self, conf: Conf, *, gives_events: bool = False) -> None:
-        self.database = _Borrowed(conf)
+    One that is `for_worker` does. It keeps to its maker's connection, whichever task uses it.
+    """
+
+    def __init__(self, conf: Conf, *, for_worker: bool = False) -> None:
+        self.database = _Borrowed(conf, copy_context() if for_worker else None)
         database = cast(Database, self.database)
         hints = _Polling(database, conf.queue, listen=False)
-        super().__init__(_Calls(database, conf.queue, hints, gives_events), conf.max_payload_bytes)
+        super().__init__(_Calls(database, conf.queue, hints, for_worker), conf.max_payload_bytes)
 
     async def submit(
         self, write: Write, activities: Sequence[NewActivity], *, announce: bool = True

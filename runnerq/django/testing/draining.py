@@ -125,7 +125,7 @@ class _Drainer:
             raise ConfigurationError(f"time only goes forward, and {skip} has passed")
 
     async def _drain_queue(self, queue: str) -> None:
-        storage = DjangoStorage(replace(self._conf, queue=queue), gives_events=True)
+        storage = DjangoStorage(replace(self._conf, queue=queue), for_worker=True)
         worker = Worker(
             storage,
             self._served,
@@ -149,6 +149,7 @@ class _Drainer:
                 run = Run(executor, claims[0], time.monotonic(), on_abort=lambda _run: None)
                 work = execute(run, served[run.claim.started.activity_type], recorder)
                 await self._within_timeout(run, asyncio.create_task(work))
+                await storage.database.run(transactions.roll_back_leftovers)
                 await exchange([run.outcome] if run.outcome and not run.lost else [], 0)
                 self._judge(run)
         finally:

@@ -40,6 +40,16 @@ def as_outside_a_test() -> Iterator[None]:
         yield
 
 
+def roll_back_leftovers() -> None:
+    """A worker closes a connection on which a handler has left a transaction open."""
+    for connection in connections.all(initialized_only=True):
+        while connection.in_atomic_block:
+            connection.atomic_blocks[-1].__exit__(RuntimeError, None, None)
+        if connection.connection and connection.settings_dict["AUTOCOMMIT"] > connection.autocommit:
+            connection.rollback()
+            connection.set_autocommit(True)
+
+
 class _Savepoints:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
