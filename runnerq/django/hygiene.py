@@ -14,6 +14,9 @@ from typing import Any
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
 from django.db import Error, connections
 
+from runnerq.django.pools import Pool, for_a_slot
+from runnerq.worker import Worker
+
 
 class Seat:
     """At most one connection to each database. One thread uses it at a time."""
@@ -96,6 +99,7 @@ class _Visit(ThreadPoolExecutor):
         try:
             if first:
                 seat.tidy()  # its connections may have grown old while it was vacant
+            for_a_slot.value = not overlaps
             with seat.occupied():
                 yield
         finally:
@@ -125,13 +129,22 @@ _visit: ContextVar[_Visit] = ContextVar("runnerq.django.visit")
 
 
 class Connections:
-    """The observer that `manage.py runnerq worker` adds. Other workers can `observe` it too."""
+    """The observer that `manage.py runnerq worker` adds to each of its workers."""
 
     def __init__(self) -> None:
         self._vacant: list[Seat] = []
+        self._pools: list[Pool] = []
+        self._slots = 0
         for connection in connections.all():
             connection.close()  # an import may have opened it, in a thread that runs no handler
-            _check_before_use(connection)
+            connection.settings_dict["CONN_HEALTH_CHECKS"] = True
+            if pool := getattr(connection, "pool", None):
+                self._pools.append(Pool(pool))
+
+    def executor_starting(self, worker: Worker) -> None:
+        self._slots += worker.snapshot().info.max_concurrency
+        for pool in self._pools:
+            pool.limit_to(self._slots)
 
     @contextlib.contextmanager
     def around_run(self, _ctx: object) -> Iterator[None]:
@@ -146,20 +159,3 @@ class Connections:
 
     def around_thread(self, _ctx: object) -> contextlib.AbstractContextManager[None]:
         return _visit.get().seated()
-
-
-def _check_before_use(connection: Any) -> None:
-    connection.settings_dict["CONN_HEALTH_CHECKS"] = True
-    if (pool := getattr(connection, "pool", None)) is None:
-        return
-    own_check = pool._check or pool.check_connection
-
-    def check(pooled: Any) -> None:
-        try:
-            own_check(pooled)
-        except Exception:
-            # A restart breaks them all, and the pool would wait twice as long after each.
-            pool.check()
-            raise
-
-    pool._check = check
