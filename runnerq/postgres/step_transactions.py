@@ -36,6 +36,7 @@ class PostgresStepTransaction:
 
     async def begin(self, id: UUID, idle_limit: float | None) -> None:
         driver = self._driver
+        await driver.take_turn()
         if await driver.in_transaction():
             raise ConfigurationError(
                 "connection already has an open transaction, and the step must begin its own: "

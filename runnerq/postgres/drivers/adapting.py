@@ -42,7 +42,8 @@ def async_driver(connection: Any) -> AsyncDriver:
         # The type alone is named, because a likely mistake is a DSN with a password in it.
         raise ConfigurationError(
             f"connection must be {_ASYNC_KINDS}, not a {type(connection).__name__}. "
-            f"SyncClient and ctx.sync.run take {_BLOCKING_KINDS}"
+            f"SyncClient and ctx.sync.run take {_BLOCKING_KINDS}, "
+            "and such a step's function must be a plain def"
         )
     return driver
 
@@ -104,6 +105,9 @@ class _InOwnersThread(AsyncDriver):
     async def in_transaction(self) -> bool:
         return await self._ask(lambda driver: driver.in_transaction())
 
+    async def resolved(self) -> object:
+        return await self._ask(lambda driver: driver.resolved())
+
     async def is_closed(self) -> bool:
         return await self._ask(lambda driver: driver.is_closed())
 
@@ -113,10 +117,10 @@ class _InOwnersThread(AsyncDriver):
     async def begin(self) -> None:
         await self._ask(lambda driver: driver.begin())
 
-    async def commit(self) -> None:
+    async def _commit(self) -> None:
         await self._ask(lambda driver: driver.commit())
 
-    async def roll_back(self) -> None:
+    async def _roll_back(self) -> None:
         await self._ask(lambda driver: driver.roll_back())
 
     async def _ask(self, errand: Callable[[BlockingDriver], Value]) -> Value:

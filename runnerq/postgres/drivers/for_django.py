@@ -23,6 +23,11 @@ class Django(BlockingDriver):
     def in_transaction(self) -> bool:
         return not self.autocommits()
 
+    def resolved(self) -> object:
+        from django.db import connections
+
+        return connections[self._connection.alias]
+
     def transaction(self) -> Any:
         from django.db import transaction
 

@@ -26,6 +26,9 @@ class SQLAlchemy(BlockingDriver):
     def in_transaction(self) -> bool:
         return _in_transaction(self._connection)
 
+    def resolved(self) -> object:
+        return _unscoped(self._connection)
+
     def transaction(self) -> Any:
         return self._connection.begin()
 
@@ -54,6 +57,9 @@ class AsyncSQLAlchemy(AsyncDriver):
     async def in_transaction(self) -> bool:
         return _in_transaction(self._connection)
 
+    async def resolved(self) -> object:
+        return _unscoped(self._connection)
+
     def transaction(self) -> Any:
         return self._connection.begin()
 
@@ -79,8 +85,15 @@ def _is_session(unit: Any) -> bool:
     return hasattr(unit, "get_bind")
 
 
+def _unscoped(unit: Any) -> Any:
+    return unit() if callable(unit) else unit
+
+
 def _in_transaction(unit: Any) -> bool:
-    return bool((unit() if callable(unit) else unit).in_transaction())  # a scoped one is called
+    """A session joins the transaction of a connection that it is bound to, and never commits it."""
+    unit = _unscoped(unit)
+    owners: tuple[Any, ...] = (unit, getattr(unit, "bind", None))
+    return any(each.in_transaction() for each in owners if hasattr(each, "in_transaction"))
 
 
 def _check_dialect(connection: Any, *drivers: str) -> None:

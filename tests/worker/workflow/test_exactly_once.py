@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy
 from django.db import transaction
+from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.util import await_only
 
 from runnerq import Activity, ActivityFailedError, NonRetryableError, SyncClient, activity, events
@@ -320,3 +322,77 @@ async def test_a_step_that_is_given_up_during_its_commit_is_known_to_stand(dsn, 
     assert await effects() == 1
     assert run.seen.of(events.StepCompleted, step="step")
     assert not run.seen.of(events.StepFailed)
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+async def test_a_session_inside_its_connections_transaction_is_refused(blocking, dsn, run):
+    """Its commit would commit nothing, and the workflow would go on without the step."""
+
+    def plain(ctx) -> None:
+        engine = sqlalchemy.create_engine(
+            dsn.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
+        )
+        with engine.connect() as connection, sqlalchemy.orm.Session(connection) as session:
+            ctx.sync.run("fine", list, connection=session)
+            connection.begin()
+            ctx.sync.run("step", list, connection=session)
+
+    async def awaiting(ctx) -> None:
+        async with calling("async connection asyncpg", dsn) as caller:
+            session = AsyncSession(caller.connection)
+            await ctx.run("fine", asyncio.sleep, 0, connection=session)
+            await caller.execute("SELECT 1")
+            await ctx.run("step", asyncio.sleep, 0, connection=session)
+
+    with pytest.raises(ActivityFailedError, match="'step': connection already has an open"):
+        await run(activity(max_attempts=1)(plain if blocking else awaiting))
+
+
+@pytest.mark.parametrize("kind", ["asyncpg", "async psycopg", "async session psycopg", "psycopg"])
+async def test_steps_that_share_a_connection_take_turns(kind, dsn, client, serve, effects):
+    failed = set()
+
+    def fail_once(key):
+        if key not in failed:
+            failed.add(key)
+            raise ConnectionError
+
+    async def awaiting(ctx) -> None:
+        async def step(name) -> None:
+            await caller.execute(EFFECT)
+            fail_once((ctx.activity_id, name))
+
+        await ctx.gather(*(ctx.run(name, step, name, **settings) for name in "abc"))
+
+    def plain(ctx) -> None:
+        def step(name) -> None:
+            caller.execute(EFFECT)
+            fail_once((ctx.activity_id, name))
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(lambda name: ctx.sync.run(name, step, name, **settings), "abc"))
+
+    sharing = activity(max_attempts=1)(plain if kind in BLOCKING else awaiting)
+    async with calling(kind, dsn) as caller:
+        settings = {"connection": caller.connection, "max_attempts": 2, "retry_delay": 0}
+        await serve(sharing, wait_grace=5)
+        for handle in await client.submit_many(sharing, [None, None]):
+            await handle.result(PATIENCE)
+    assert await effects() == 6
+
+
+async def test_steps_on_a_proxy_for_each_threads_connection_overlap(dsn, client, serve):
+    both = threading.Barrier(2, timeout=PATIENCE)
+
+    @activity(max_attempts=1)
+    def meet(ctx) -> None:
+        try:
+            ctx.sync.run("meet", both.wait, connection=scoped)
+        finally:
+            scoped.remove()
+
+    scoped, (_, dispose) = connect("scoped psycopg", dsn)
+    await serve(meet)
+    for handle in await client.submit_many(meet, [None, None]):
+        await handle.result(PATIENCE)
+    dispose()
