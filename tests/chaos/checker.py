@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from runnerq import events, fold
-from tests.chaos import workflows
+from tests.chaos import keys, workflows
 from tests.chaos.producer import ENDINGS, Producer, is_derived
 
 STEPS = (events.StepCompleted, events.StepFailed)
@@ -222,6 +222,7 @@ RULES = [
     histories_fold,
     feed_is_whole,
     limit_holds,
+    *keys.RULES,
     no_surprises,
 ]
 

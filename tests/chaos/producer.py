@@ -12,6 +12,7 @@ from runnerq import (
     events,
 )
 from tests.chaos import workflows
+from tests.chaos.keys import Burst
 
 ENDINGS = (
     events.ActivityCompleted,
@@ -42,6 +43,7 @@ class Producer:
         self.split_keys = []
         self.signals_sent = Counter()
         self.conversations = set()  # the keys of those whose messages were all acknowledged
+        self.bursts = []
         self.echoes = {}  # id: the items of its stream
         self.feed = []  # each event once, in the order in which it first came
         self.histories = defaultdict(dict)  # id: {seq: event}
@@ -57,6 +59,9 @@ class Producer:
         if activity is workflows.chat:
             await self._converse(f"chat-{n}", pause)
             return
+        if activity in workflows.BURSTS:
+            await self._burst(activity, n, pause)
+            return
         try:
             if activity is workflows.keyed:
                 handle, twin = await asyncio.gather(
@@ -66,13 +71,11 @@ class Producer:
                 if handle.id != twin.id or handle.created == twin.created:
                     self.split_keys.append(f"key-{n} gave {handle} and {twin}")
             else:
-                handle = await self._client.submit(activity, n)
+                handle = await self._client.submit(activity, n, key=workflows.tenant(n))
         except StorageUnavailableError:
             self.unacknowledged += 1
             return
-        self.acknowledged[handle.id] = activity, n
-        if handle.id not in self.rows:
-            self.unfinished.add(handle.id)
+        self._acknowledge(handle, activity, n)
         await asyncio.sleep(pause)
         # A command that is sent again may find that its first sending has ended the activity.
         with contextlib.suppress(InvalidStatusError, ActivityNotFoundError):
@@ -80,6 +83,42 @@ class Producer:
                 await persistently(self._signal, handle.id)
             elif workflows.EXPECTED[activity](n) == "cancelled":
                 await persistently(self._client.cancel, handle.id)
+
+    def _acknowledge(self, handle, activity, n):
+        self.acknowledged[handle.id] = activity, n
+        if handle.id not in self.rows:
+            self.unfinished.add(handle.id)
+
+    async def _burst(self, activity, n, pause):
+        """Bursts that are near in time share a key, but for those of edits."""
+        editing = activity is workflows.reindex
+        burst = Burst(activity, f"page-{n}" if editing else f"account-{n // 50}", time.monotonic())
+        self.bursts.append(burst)
+        try:
+            if editing:
+                await self._edit(burst.key, n, pause)
+            else:
+                for handle in await self._client.submit_many(
+                    activity,
+                    [n] * workflows.BURST,
+                    key=burst.key,
+                    ordered=activity is workflows.in_line,
+                ):
+                    self._acknowledge(handle, activity, n)
+                    burst.ids.append(handle.id)
+        except StorageUnavailableError:
+            self.unacknowledged += workflows.BURST
+        else:
+            burst.acknowledged = time.monotonic()
+
+    async def _edit(self, page, n, pause):
+        """The gaps are on both sides of the debounce, so that edits race the claim."""
+        for edit in range(workflows.BURST):
+            handle = await self._client.submit(
+                workflows.reindex, (n, edit), key=page, debounce=workflows.DEBOUNCE
+            )
+            self._acknowledge(handle, workflows.reindex, n)
+            await asyncio.sleep(pause / 2)
 
     async def _converse(self, key, pause):
         for message in range(workflows.MESSAGES):

@@ -18,7 +18,7 @@ from tests.chaos.fleet import CONNECT, FAULTS, Fleet
 from tests.chaos.ledger import read_ledgers
 from tests.chaos.producer import Producer
 from tests.chaos.sabotage import sabotage
-from tests.chaos.workflows import KINDS, LIMIT, limited
+from tests.chaos.workflows import KEY_LIMIT, KEY_RATE, KINDS, LIMIT, capped, limited, metered
 from tests.support.proxy import Proxy
 
 # Submitting pauses above this backlog, so that faults strike all through the work.
@@ -40,6 +40,7 @@ SELECT count(*) FROM (
               WHERE NOT EXISTS (SELECT FROM runnerq.inboxes i WHERE i.conversation = m.inbox)
     UNION ALL SELECT activity_id FROM runnerq.stream_items
     UNION ALL SELECT activity_id FROM runnerq.stream_writers
+    UNION ALL SELECT activity_id FROM runnerq.merged_submits
     UNION ALL SELECT parent_id FROM runnerq.activities WHERE parent_id IS NOT NULL) owned
 WHERE NOT EXISTS (SELECT FROM runnerq.activities a WHERE a.id = owned.activity_id)
 """
@@ -64,6 +65,8 @@ async def run(seed, workflows, faults, remove=None, kinds=FAULTS, patience=20):
         storage = await stack.enter_async_context(await PostgresStorage.connect(own.dsn, **CONNECT))
         client = await stack.enter_async_context(Client(storage, plugins=[]))
         await client.set_limit(limited, max_concurrent=LIMIT)
+        await client.set_key_limit(capped, max_concurrent=KEY_LIMIT)
+        await client.set_key_limit(metered, rate=KEY_RATE)
         producer = Producer(client)
 
         async with asyncio.TaskGroup() as group:
@@ -76,8 +79,9 @@ async def run(seed, workflows, faults, remove=None, kinds=FAULTS, patience=20):
 
     kept = {id for id, _, _ in evidence.stored}
     told = Counter(event.name for event in producer.feed)
+    numbers = {n for _, n in producer.acknowledged.values()}
     figures = {
-        "workflows acknowledged": len(producer.acknowledged) + len(producer.conversations),
+        "workflows acknowledged": len(numbers) + len(producer.conversations),
         "workflows not acknowledged": producer.unacknowledged,
         "faults": dict(sorted(fleet.struck.items())),
         "replies lost on purpose": fleet.replies_lost,
@@ -90,6 +94,8 @@ async def run(seed, workflows, faults, remove=None, kinds=FAULTS, patience=20):
         "messages": told["message_sent"],
         "continuations": told["activity_continued"],
         "successors": told["messages_handed_on"],
+        "activities with a key": sum(row.key is not None for row in producer.rows.values()),
+        "inputs replaced": told["activity_debounced"],
         "leases expired": told["activity_requeued"],
         "stale runs fenced": len(evidence.ledger["fenced"]),
         "seconds": round(time.monotonic() - began),

@@ -17,6 +17,10 @@ from tests.chaos.ledger import Ledger
 LIMIT = 4
 CHILDREN = 3
 MESSAGES = 6
+BURST = 4
+KEY_LIMIT = 2
+KEY_RATE = (5, 1)
+DEBOUNCE = 0.15
 
 chaotic = activity(max_attempts=None, retry_delay=0.05, max_retry_delay=0.2)
 this_run = contextvars.ContextVar("this_run")
@@ -220,6 +224,53 @@ async def chat(ctx, heard: list[int]) -> Stamped:
     return Stamped(0, this_run.get().seq, heard=heard)
 
 
+@contextlib.contextmanager
+def span(ctx, activity, input):
+    run, began = this_run.get(), time.monotonic()
+    run.ledger.write("began", run.id, began)
+    yield
+    run.ledger.write(
+        "span", run.id, run.seq, activity.name, ctx.key, input, began, time.monotonic()
+    )
+
+
+@chaotic
+async def capped(ctx, n: int) -> Stamped:
+    with span(ctx, capped, n):
+        await asyncio.sleep(0.1)
+    return stamped(n)
+
+
+@chaotic
+async def metered(ctx, n: int) -> Stamped:
+    return stamped(n)
+
+
+@chaotic
+async def in_line(ctx, n: int) -> Stamped:
+    """Some fail once and some park, and both must keep their place."""
+    with span(ctx, in_line, n):
+        await step(ctx, "apply", n, 0.02)
+        if n % 3 == 1 and ctx.attempt == 1:
+            raise RuntimeError("planned")
+        if n % 3 == 2:
+            await ctx.sleep("nap", 0.1)
+    return stamped(n)
+
+
+@chaotic
+async def reindex(ctx, edit: tuple[int, int]) -> Stamped:
+    with span(ctx, reindex, edit):
+        await asyncio.sleep(0.3)  # so that the next is often due before this has ended
+    return stamped(edit[0])
+
+
+def tenant(n):
+    """Two in five of the other workflows have a key, which their children inherit."""
+    return f"tenant-{n % 7}" if n % 5 < 2 else None
+
+
+BURSTS = [capped, metered, in_line, reindex]
 SIGNAL = 4
 # How each root must end: a status, or the value of its result.
 EXPECTED = {
@@ -234,5 +285,6 @@ EXPECTED = {
     doomed: lambda n: "failed",
     endless: lambda n: "cancelled",
     saga: lambda n: saga_ending(n) if saga_ending(n) in ("failed", "cancelled") else n,
+    **dict.fromkeys(BURSTS, lambda n: n),
 }
 KINDS = [*EXPECTED, chat]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import checker
+from tests.chaos import checker, keys
 from tests.chaos.fleet import FAULTS
 from tests.chaos.run import run
 
@@ -13,6 +13,7 @@ async def test_every_rule_holds_through_every_kind_of_fault():
     assert report.figures["faults"] == dict.fromkeys(FAULTS, 2)
     assert report.figures["workflows acknowledged"] == 500
     assert all(report.figures[each] for each in ("compensations", "continuations", "successors"))
+    assert report.figures["inputs replaced"]
 
 
 async def test_a_missing_fence_is_caught():
@@ -32,5 +33,20 @@ async def test_a_missing_wake_up_recheck_is_caught():
     [("turn", checker.sagas_are_whole), ("successor", checker.messages_come_once)],
 )
 async def test_a_missing_guard_of_a_saga_or_a_conversation_is_caught(guard, rule):
+    report = await run(seed=1, workflows=100, faults=0, remove=guard, patience=3)
+    assert rule.__doc__ in report.breaches
+
+
+@pytest.mark.parametrize(
+    ("guard", "rule"),
+    [
+        ("key-limit", keys.key_limit_holds),
+        ("key-rate", keys.key_rate_holds),
+        ("line", keys.lines_keep_order),
+        ("last-input", keys.last_input_runs),
+        ("review", checker.ends_once),
+    ],
+)
+async def test_a_missing_guard_of_keys_is_caught(guard, rule):
     report = await run(seed=1, workflows=100, faults=0, remove=guard, patience=3)
     assert rule.__doc__ in report.breaches
