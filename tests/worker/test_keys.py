@@ -133,6 +133,38 @@ async def test_one_holds_its_place_until_its_compensations_finish(env, ending, u
     assert log == [("refund", None if undo_key else "k"), "second"]
 
 
+@pytest.mark.parametrize(("ending", "ran"), [("cancel", []), ("signal", ["second"])])
+async def test_one_waits_for_what_its_children_undo_but_not_for_them(env, ending, ran):
+    log = []
+
+    @activity
+    async def refund(ctx) -> None:
+        await ctx.sleep("slow", 600)
+
+    @activity
+    async def charge(ctx) -> None:
+        await ctx.compensate(refund, step="refund")
+        await ctx.wait_for_signal("never")
+
+    @activity(key="k", ordered=True)
+    async def pay(ctx, name: str) -> None:
+        if name == "first":
+            await ctx.spawn(charge, step="charge")
+            await ctx.wait_for_signal("go")
+            raise NonRetryableError("declined")
+        log.append(name)
+
+    env.worker(pay, charge, refund)
+    first, _ = await env.client.submit_many(pay, ["first", "second"])
+    await env.run_until_idle()
+    await (env.client.signal(first.id, "go") if ending == "signal" else env.client.cancel(first.id))
+    await env.run_until_idle()
+    assert log == ran
+    await env.skip_time(600)
+    await env.run_until_idle()
+    assert log == ["second"]
+
+
 @pytest.mark.parametrize("call", ["spawn", "compensate"])
 async def test_a_child_cannot_queue_behind_its_ancestor(env, call):
     @activity
@@ -216,6 +248,26 @@ async def test_the_last_input_waits_for_the_one_before_and_runs_last(env):
     await env.skip_time(30)
     await env.run_until_idle()
     assert ran == [1, 3]
+
+
+async def test_a_retried_input_runs_before_a_later_one_that_waits(env):
+    ran = []
+
+    @activity(key="k", debounce=30)
+    async def reindex(ctx, edit: int) -> None:
+        ran.append(edit)
+        if ran == [1]:
+            raise NonRetryableError("the index is down")
+
+    env.worker(reindex)
+    first = await env.client.submit(reindex, 1)
+    await env.skip_time(30)
+    await env.run_until_idle()
+    await env.client.submit(reindex, 2)
+    await env.client.retry(first.id)
+    await env.skip_time(30)
+    await env.run_until_idle()
+    assert ran == [1, 1, 2]
 
 
 async def test_spawns_and_ticks_are_never_debounced(env):

@@ -120,6 +120,20 @@ BEGIN
     DELETE FROM runnerq.key_limits l WHERE (l.queue, l.type, l.key) = (on_queue, of_type, of_key)
         AND NOT l.paused AND l.max_concurrent IS NULL AND l.rate_count IS NULL;
 
+    -- A window that has grown must not forget its starts as soon as the old one would have.
+    IF limiting THEN
+        UPDATE runnerq.key_starts s SET until = kept.until
+        FROM (SELECT own.ctid AS place, own.at + make_interval(secs => rule.rate_per) AS until
+              FROM (SELECT s.ctid, s.at, s.key FROM runnerq.key_starts s
+                    WHERE (s.queue, s.type) = (on_queue, of_type) AND s.total > 0 AND of_key = ''
+                    UNION ALL
+                    SELECT s.ctid, s.at, s.key FROM runnerq.key_starts s
+                    WHERE (s.queue, s.type, s.key) = (on_queue, of_type, of_key) AND s.total > 0) own,
+                   runnerq.key_rule(on_queue, of_type, own.key) rule
+              OFFSET 0) kept
+        WHERE s.ctid = kept.place AND s.until < kept.until;
+    END IF;
+
     IF of_key = '' THEN
         PERFORM runnerq.ask_review(on_queue, of_type, key) FROM (
             SELECT a.key FROM runnerq.activities a

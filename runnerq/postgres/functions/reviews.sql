@@ -138,7 +138,8 @@ BEGIN
     DELETE FROM runnerq.turns t WHERE t.ctid = ANY (ARRAY(
         SELECT free.ctid FROM unnest(idle) k, LATERAL (
             SELECT t.ctid FROM runnerq.turns t
-            WHERE (t.key, t.queue, t.type) = (k.key, w.queue, k.type) AND t.priority >= 0
+            WHERE (t.key, t.queue) = (k.key, w.queue) AND t.priority >= 0
+              AND (t.type = k.type OR k.key = '')  -- plain work's turn may be in any lane
             FOR UPDATE SKIP LOCKED) free));
     PERFORM runnerq.ask_review(w.queue, type, key) FROM (
         SELECT k.type, k.key FROM unnest(idle) k WHERE runnerq.key_has_work(w.queue, k.type, k.key)

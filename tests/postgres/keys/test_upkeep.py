@@ -48,6 +48,30 @@ async def test_swept_keys_leave_nothing_behind(client, storage, db, runnerq_env)
     assert await occupied(db) == before
 
 
+async def test_a_sweep_removes_the_turn_of_plain_work_that_nobody_serves_any_more(
+    client, storage, db
+):
+    await client.submit(Job, "k")
+    await client.submit(Activity("another"), 1)
+    for run in (await storage.exchange(Write("w"), [], ["job", "another"], 2, HOUR)).claims:
+        await end(storage, run)
+    assert (await storage.sweep(0, 0, None, 100)).trees == 2
+    assert "turns" not in await occupied(db)
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+async def test_a_window_that_grows_keeps_its_starts(client, storage, runnerq_env, key):
+    await client.set_key_limit(Job, rate=(2, 10))
+    await client.submit_many(Job, ["k", "k"])
+    assert len(await claim(storage)) == 2
+    await client.set_key_limit(Job, rate=(2, HOUR), key=key)
+    await runnerq_env.skip_time(60)
+    await client.submit(Job, "k")
+    assert await claim(storage) == []
+    await runnerq_env.skip_time(HOUR)
+    assert len(await claim(storage)) == 1
+
+
 async def test_a_sweep_leaves_a_busy_key_its_turn(client, storage):
     _, second = await client.submit_many(Job, ["k", "k"], ordered=True)
     await end(storage, *await claim(storage))
