@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from uuid import UUID
 
+from runnerq.client.debouncing import Debouncer
 from runnerq.events import ActivitySubmitted
 from runnerq.observing.bus import Bus
 from runnerq.storage.batching import Batcher
@@ -21,14 +22,13 @@ class Submitter:
         # Apart, because one open transaction that holds a key would hold up its whole batch.
         self._unkeyed = Batcher(self.send)
         self._keyed = Batcher(self.send)
-        # One lane, so that a later input does not overtake an earlier one.
-        self._debounced = Batcher(self.send, lanes=1)
+        self._debounced = Debouncer(self.send)
 
     def add(self, new: NewActivity) -> asyncio.Future[UUID]:
         """Join the next batch. The future has the activity's id, or that of its key's owner."""
-        batcher = self._unkeyed if new.key is None else self._keyed
         if new.debounced:
-            batcher = self._debounced
+            return self._debounced.add(new)
+        batcher = self._unkeyed if new.key is None else self._keyed
         return batcher.add(new, len(new.input))
 
     async def send(self, activities: list[NewActivity], alone: bool = True) -> Sequence[UUID]:
