@@ -10,6 +10,7 @@ from runnerq.activities.snooze import Snooze
 from runnerq.activities.streams import StreamItem
 from runnerq.client.client import Client
 from runnerq.data.failures import Failure
+from runnerq.data.holds import HoldRecord
 from runnerq.data.records import (
     ActivityRecord,
     KeyLimitRecord,
@@ -86,6 +87,7 @@ __all__ = [
     "Excerpts",
     "ExecutorRecord",
     "Failure",
+    "HoldRecord",
     "InboxFullError",
     "InvalidStatusError",
     "KeyLimitRecord",

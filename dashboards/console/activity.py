@@ -58,6 +58,7 @@ async def show(
         storage.list(parent_id=activity.id, limit=CHILDREN_SHOWN + 1),
         _ancestors(storage, activity),
     )
+    conditions = conditions.with_holds(await storage.holds([activity.id] if activity.key else []))
     names = [step.name for step in steps[:STEPS_SHOWN]]
     payloads = await storage.excerpts(activity.id, steps=names, length=PAYLOAD_CHARACTERS)
     if payloads is None:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Literal, Self
 
 from runnerq import (
     ActivityRecord,
     ExecutorRecord,
+    HoldRecord,
     LimitRecord,
     QueueStat,
     ScheduleRecord,
@@ -28,12 +29,15 @@ from runnerq.dashboards.console.formats import (
     short_id,
 )
 from runnerq.observers._common import awaited
+from runnerq.observers._holds import describe_hold
 from runnerq.postgres import PostgresStorage
 
 # How many seconds late something is before it is worth an operator's attention.
 LATE_AFTER = 30
 # A lost worker is news for this many seconds. After that it is only on the Fleet page.
 LOST_IS_NEWS = 900
+# How many characters of a key a sentence quotes.
+KEY_SHOWN = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +58,17 @@ class Conditions:
     now: datetime
     executors: Sequence[ExecutorRecord]
     limits: Sequence[LimitRecord]
+    holds: Sequence[HoldRecord] = ()
 
     @classmethod
     async def read(cls, storage: PostgresStorage) -> Self:
         return cls(*await asyncio.gather(storage.now(), storage.executors(), storage.limits()))
+
+    def with_holds(self, holds: Sequence[HoldRecord]) -> Self:
+        return replace(self, holds=[each for each in holds if each.held_by or each.behind])
+
+    def hold(self, activity: ActivityRecord) -> HoldRecord | None:
+        return next((each for each in self.holds if each.id == activity.id), None)
 
     @property
     def working(self) -> list[ExecutorRecord]:
@@ -85,17 +96,23 @@ class Conditions:
         live = (each.snapshot for each in self.executors if each.status == "live")
         return [each for each in live if each.info.takes(type, version)]
 
-    def obstacle(self, type: str, version: str | None = None) -> str:
+    def obstacle(
+        self, type: str, version: str | None = None, hold: HoldRecord | None = None
+    ) -> str:
         """The likeliest reason that due work of a type has not started."""
         limit, serving = self.limit(type), self.serving(type, version)
         if (queue := self.limit(None)) and queue.paused:
             return "The whole queue is paused."
         if limit and limit.paused:
             return "This type is paused."
+        if hold and hold.held_by == "paused":
+            return explain_hold(hold)
         if version and not serving:
             return f"No live worker serves version {version}, to which it is pinned."
         if self.executors and not serving:
             return "No live worker serves this type."
+        if hold:
+            return explain_hold(hold)
         if serving and all(len(s.state.running) >= s.info.max_concurrency for s in serving):
             return f"Every slot is busy on the {counted(len(serving), 'worker')} serving it."
         if limit:
@@ -109,11 +126,19 @@ class Conditions:
         due_at = activity.due_at or self.now
         match activity.status:
             case Status.PENDING | Status.SCHEDULED if due_at <= self.now:
-                obstacle = self.obstacle(activity.type, activity.version)
+                obstacle = self.obstacle(activity.type, activity.version, self.hold(activity))
                 return f"Due for {age(self.since(due_at))}. {obstacle}"
             case Status.PENDING | Status.SCHEDULED if activity.attempts_spent:
                 retry = relative(due_at, self.now)
                 return f"Attempt {activity.attempts_spent} failed. The next is due {retry}."
+            case Status.PENDING | Status.SCHEDULED if (
+                activity.debounce and not activity.executor_id
+            ):
+                latest = activity.created_at + timedelta(seconds=activity.max_debounce or 0)
+                return (
+                    f"Debounced: due {relative(due_at, self.now)}. Another submit would replace "
+                    f"its input, and put it off to no later than {relative(latest, self.now)}."
+                )
             case Status.PENDING | Status.SCHEDULED:
                 return f"Due {relative(due_at, self.now)}."
             case Status.RUNNING:
@@ -164,6 +189,15 @@ class Conditions:
         certain = waits and all(wait.kind in ("sleep", "backoff") for wait in waits)
         wakes = relative(activity.due_at, self.now)
         return f"{waiting} It wakes {wakes}{'' if certain else ' at the latest'}."
+
+
+def explain_hold(hold: HoldRecord) -> str:
+    key = f"“{hold.key if len(hold.key) <= KEY_SHOWN else hold.key[:KEY_SHOWN] + '…'}”"
+    if hold.held_by == "paused":
+        return f"Key {key} is paused."
+    if hold.behind:
+        return f"Key {key} runs one at a time, and {short_id(hold.behind)} has to finish first."
+    return f"Key {key} is at {describe_hold(hold.held_by)}."
 
 
 def describe_wait(wait: WaitRecord) -> str:
@@ -250,6 +284,7 @@ def _late_work(
     conditions: Conditions, stats: Sequence[QueueStat], versions: Sequence[VersionRecord]
 ) -> Iterator[Finding]:
     reported = {type for each in versions for type in each.unserved}
+    held = {h.type: h for h in conditions.holds if conditions.since(h.due_at) > LATE_AFTER}
     for stat in sorted(stats, key=lambda each: -(each.oldest_due_age or 0)):
         late = stat.oldest_due_age or 0
         if late > LATE_AFTER and stat.type not in reported:
@@ -257,7 +292,7 @@ def _late_work(
             yield Finding(
                 "warn",
                 f"{stat.type} is {age(late)} behind",
-                conditions.obstacle(stat.type),
+                conditions.obstacle(stat.type, hold=held.get(stat.type)),
                 "/activities",
                 {"status": stat.status, "type": stat.type},
             )

@@ -15,9 +15,12 @@ from runnerq import QueueStat, Status
 from runnerq.dashboards.console import charts
 from runnerq.dashboards.console.diagnosis import LATE_AFTER, Conditions, describe_limit, findings
 from runnerq.dashboards.console.site import Site
+from runnerq.observers._holds import describe_hold
 
 PAGE_SIZE = 50
 FAILURES_SHOWN = 4
+KEYS_SHOWN = 10
+KEY_LIMITS_SHOWN = 200
 WINDOWS = {"2m": 120, "15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400}
 
 
@@ -49,7 +52,7 @@ async def overview(site: Site, request: Request) -> Response:
     if window not in WINDOWS:
         raise HTTPException(400, f"The window must be one of {', '.join(WINDOWS)}.")
     work, trend, conditions, (failures, running), schedules, subscriptions = await asyncio.gather(
-        asyncio.gather(storage.stats(), storage.versions()),
+        asyncio.gather(storage.stats(), storage.versions(), storage.holds()),
         storage.trend(WINDOWS[window]),
         Conditions.read(storage),
         asyncio.gather(
@@ -59,7 +62,9 @@ async def overview(site: Site, request: Request) -> Response:
         site.client.schedules.list(),
         storage.subscriptions(),
     )
-    stats, versions = work
+    stats, versions, oldest_with_keys = work
+    conditions = conditions.with_holds(oldest_with_keys)
+    keys = await storage.keys(limit=KEYS_SHOWN) if oldest_with_keys else []
     completed, failed = sum(p.completed for p in trend), sum(p.failed for p in trend)
     busiest = max(point.completed + point.failed for point in trend) / trend[0].seconds
     per, unit = (1, "second") if busiest >= 2 else (60, "minute")
@@ -76,6 +81,8 @@ async def overview(site: Site, request: Request) -> Response:
         failures=sorted(failures, key=attrgetter("finished_at"), reverse=True)[:FAILURES_SHOWN],
         late_after=LATE_AFTER,
         describe_limit=describe_limit,
+        keys=keys,
+        describe_hold=describe_hold,
         window=window,
         windows=WINDOWS,
         unit=unit,
@@ -107,6 +114,9 @@ async def activities(site: Site, request: Request) -> Response:
         ),
         site.storage.stats(),
         Conditions.read(site.storage),
+    )
+    conditions = conditions.with_holds(
+        await site.storage.holds([each.id for each in found if each.key])
     )
     return site.render(
         request,
@@ -146,11 +156,12 @@ async def fleet(site: Site, request: Request) -> Response:
 
 
 async def controls(site: Site, request: Request) -> Response:
-    conditions, stats, schedules, subscriptions = await asyncio.gather(
+    conditions, stats, schedules, subscriptions, key_limits = await asyncio.gather(
         Conditions.read(site.storage),
         site.storage.stats(status=[Status.PENDING, Status.RUNNING]),
         site.client.schedules.list(),
         site.storage.subscriptions(),
+        site.storage.key_limits(limit=KEY_LIMITS_SHOWN + 1),
     )
     return site.render(
         request,
@@ -160,5 +171,7 @@ async def controls(site: Site, request: Request) -> Response:
         depths=_depths(stats),
         schedules=schedules,
         subscriptions=subscriptions,
+        key_limits=key_limits[:KEY_LIMITS_SHOWN],
+        more_key_limits=len(key_limits) > KEY_LIMITS_SHOWN,
         late_after=LATE_AFTER,
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from runnerq import Failure
 from runnerq import events as ev
-from runnerq.dashboards.console.formats import duration, label, step_name
+from runnerq.dashboards.console.formats import counted, duration, label, step_name
 
 # Each tone is the status whose colour the line takes.
 _HEADINGS: dict[type[ev.ActivityEvent], tuple[str, str]] = {
@@ -26,6 +26,7 @@ _HEADINGS: dict[type[ev.ActivityEvent], tuple[str, str]] = {
     ev.ActivityRescheduled: ("Rescheduled", "scheduled"),
     ev.PriorityChanged: ("Priority changed", "scheduled"),
     ev.ActivitySnoozed: ("Snoozed", "scheduled"),
+    ev.ActivityDebounced: ("Input replaced", "scheduled"),
     ev.ActivityContinued: ("Continued as new", "pending"),
     ev.StepRetrying: ("Step will be retried", "failed"),
     ev.MessageSent: ("Message queued", "waiting"),
@@ -80,6 +81,8 @@ def _facts(event: ev.ActivityEvent) -> list[str]:
             facts.append(f"its attempt {event.step_attempt} failed")
         case ev.MessagesHandedOn():
             facts.append(f"{event.count:,} to {event.successor_id}")
+        case ev.ActivityDebounced():
+            facts.append(f"by {counted(event.count, 'later submit')}")
         case ev.PriorityChanged():
             facts.append(f"to {event.priority}")
         case ev.AttemptFailed(cause="timeout"):

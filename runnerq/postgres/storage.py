@@ -10,6 +10,7 @@ from runnerq.postgres.audit import Audit
 from runnerq.postgres.calls import Calls
 from runnerq.postgres.clients import ForClients
 from runnerq.postgres.feed import Batches, Feed
+from runnerq.postgres.holds import ForHolds
 from runnerq.postgres.keys import ForKeys
 from runnerq.postgres.link.address import Address
 from runnerq.postgres.link.database import Database
@@ -28,7 +29,9 @@ from runnerq.rules.checks import Duration
 from runnerq.storage.messages import HintListener, Standing, StoredItem, StreamPage, Topic
 
 
-class PostgresStorage(ForClients, ForKeys, ForSchedules, ForRuns, ForWorkflows, Reads, Queues):
+class PostgresStorage(
+    ForClients, ForKeys, ForHolds, ForSchedules, ForRuns, ForWorkflows, Reads, Queues
+):
     """One queue in a PostgreSQL database. Get one from `connect`, and close it when done."""
 
     def __init__(self, calls: Calls, max_payload_bytes: int) -> None:

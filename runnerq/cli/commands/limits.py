@@ -1,54 +1,113 @@
-"""`limits`, `pause` and `resume`."""
+"""`limits`, `pause` and `resume`, for types and for keys."""
 
 import click
 
-from runnerq import Client, LimitRecord
-from runnerq.cli.base import Command, Group, open_client, open_storage
+from runnerq import Client, KeyLimitRecord, LimitRecord
+from runnerq.cli.base import Command, Group, open_client, open_storage, shared
 from runnerq.cli.terminal import output, text, values
+
+_whose_limits = values.together(
+    click.option("--each-key", is_flag=True, help="The limits on each of its keys by itself."),
+    click.option("--key", metavar="KEY", help="One key's own, in place of those of --each-key."),
+)
+_paused_key = click.option("--key", metavar="KEY", help="Only the work that has this key.")
 
 
 @click.group(cls=Group)
 def limits() -> None:
-    """Limit a type across all workers."""
+    """Limit a type, or its keys, across all workers."""
 
 
 @limits.command("set")
 @click.argument("type")
 @click.option("--max-concurrent", type=int, help="The most that may run at once.")
 @click.option("--rate", type=values.RATE, help="The most starts in a time, as in 100/m or 5/10s.")
-async def set_limit(type: str, max_concurrent: int | None, rate: tuple[int, float] | None) -> None:
-    """Replace a type's limits: the one that is left out is removed."""
+@_whose_limits
+async def set_limit(
+    type: str,
+    max_concurrent: int | None,
+    rate: tuple[int, float] | None,
+    each_key: bool,
+    key: str | None,
+) -> None:
+    """Replace a type's limits, or its keys': the one that is left out is removed."""
     if max_concurrent is None and rate is None:
         raise click.UsageError("give --max-concurrent, --rate or both")
+    scope = _scope(each_key, key)
     async with open_client() as client:
-        await client.set_limit(type, max_concurrent, rate)
+        if scope:
+            await client.set_key_limit(type, max_concurrent, rate, key=key)
+        else:
+            await client.set_limit(type, max_concurrent, rate)
     at_once = f"{max_concurrent} at once" if max_concurrent else ""
     output.confirm(
-        f"Limited {type!r} to {' and '.join(filter(None, [at_once, _rate(rate)]))}.",
+        f"Limited {_whose(type, each_key, key)} to "
+        f"{' and '.join(filter(None, [at_once, _rate(rate)]))}.",
         type=type,
         max_concurrent=max_concurrent,
         rate=rate,
+        **scope,
     )
 
 
 @limits.command()
 @click.argument("type")
-async def clear(type: str) -> None:
-    """Remove a type's limits. A pause stays."""
-    async with open_client() as client:
-        await client.clear_limit(type)
-    output.confirm(f"{type!r} has no limits.", type=type, max_concurrent=None, rate=None)
+@_whose_limits
+async def clear(type: str, each_key: bool, key: str | None) -> None:
+    """Remove a type's limits, or its keys'. A pause stays."""
+    scope = _scope(each_key, key)
+    async with open_storage() as storage, Client(storage) as client:
+        await (client.clear_key_limit(type, key=key) if scope else client.clear_limit(type))
+        on_keys = [
+            each
+            for each in await storage.key_limits()
+            if each.type == type and (each.max_concurrent or each.rate)
+        ]
+    line = (
+        f"Removed the limits on {_whose(type, each_key, key)}."
+        if scope or on_keys
+        else f"{type!r} has no limits."
+    )
+    output.confirm(line, type=type, max_concurrent=None, rate=None, **scope)
+    if any(key is None or each.key is None for each in on_keys):
+        output.remark("Other limits on its keys still hold: see `runnerq limits list`.")
+
+
+def _scope(each_key: bool, key: str | None) -> dict[str, object]:
+    """The fields that mark a limit on keys in JSON. A type's own has none."""
+    if each_key and key is not None:
+        raise click.UsageError("give --each-key or --key, not both")
+    return {"each_key": each_key, "key": key} if each_key or key is not None else {}
+
+
+def _whose(type: str, each_key: bool, key: str | None) -> str:
+    return f"each key of {type!r}" if each_key else named(type, key)
+
+
+def named(type: str | None, key: str | None, whole: str = "the queue") -> str:
+    """What a pause or a limit is on, in words."""
+    if key is None:
+        return whole if type is None else repr(type)
+    return f"key {key!r} in {'every type' if type is None else repr(type)}"
 
 
 @limits.command("list")
 async def list_limits() -> None:
     """List the limits and pauses in force."""
     async with open_storage() as storage:
-        records = await storage.limits()
-    output.print_records(records, _row, if_none=f"Queue {storage.queue!r} has no limit or pause.")
+        on_types, on_keys = await storage.limits(), await storage.key_limits()
+    if shared().json:
+        marked = (each.to_dict() | _scope(each.key is None, each.key) for each in on_keys)
+        output.print_json([*on_types, *marked])
+    else:
+        output.print_records(
+            [*on_types, *on_keys],
+            _row_with_key if on_keys else _row,
+            if_none=f"Queue {storage.queue!r} has no limit or pause.",
+        )
 
 
-def _row(limit: LimitRecord) -> dict[str, object]:
+def _row(limit: LimitRecord | KeyLimitRecord) -> dict[str, object]:
     return {
         "type": limit.type or "(the whole queue)",
         "status": "paused" if limit.paused else "active",
@@ -57,29 +116,46 @@ def _row(limit: LimitRecord) -> dict[str, object]:
     }
 
 
+def _row_with_key(limit: LimitRecord | KeyLimitRecord) -> dict[str, object]:
+    key = limit.key or "(each key)" if isinstance(limit, KeyLimitRecord) else ""
+    return _row(limit) | {"key": key}
+
+
 def _rate(rate: tuple[int, float] | None) -> str:
     return "" if rate is None else f"{rate[0]} in {text.span(rate[1])}"
 
 
 @click.command(cls=Command)
 @click.argument("type", required=False)
-async def pause(type: str | None) -> None:
-    """Start no more of a type, or of anything on the queue."""
+@_paused_key
+async def pause(type: str | None, key: str | None) -> None:
+    """Start no more of a type, of a key, or of anything on the queue."""
     async with open_client() as client:
-        await client.pause(type)
-    what = f"queue {client.storage.queue!r}" if type is None else repr(type)
-    output.confirm(f"Paused {what}. What is running carries on.", type=type, paused=True)
+        await client.pause(type, key=key)
+    what = named(type, key, f"queue {client.storage.queue!r}")
+    output.confirm(
+        f"Paused {what}. What is running carries on.", type=type, paused=True, **_scope(False, key)
+    )
 
 
 @click.command(cls=Command)
 @click.argument("type", required=False)
-async def resume(type: str | None) -> None:
-    """Undo the pause of a type, or of the queue."""
+@_paused_key
+async def resume(type: str | None, key: str | None) -> None:
+    """Undo the pause of a type, of a key, or of the queue."""
     async with open_storage() as storage, Client(storage) as client:
-        await client.resume(type)
-        still_paused = [limit.type for limit in await storage.limits() if limit.paused]
-    what = f"queue {storage.queue!r}" if type is None else repr(type)
-    output.confirm(f"Resumed {what}.", type=type, paused=False)
-    for other in still_paused:
-        if None in (type, other):
-            output.remark(f"{'The whole queue' if other is None else repr(other)} is still paused.")
+        await client.resume(type, key=key)
+        still_paused = [
+            *((each.type, None) for each in await storage.limits() if each.paused),
+            *((each.type, each.key) for each in await storage.key_limits() if each.paused),
+        ]
+    what = named(type, key, f"queue {storage.queue!r}")
+    output.confirm(f"Resumed {what}.", type=type, paused=False, **_scope(False, key))
+    for other_type, other_key in still_paused:
+        if _overlap(type, other_type) and _overlap(key, other_key):
+            other = named(other_type, other_key, "the whole queue")
+            output.remark(f"{other[0].upper()}{other[1:]} is still paused.")
+
+
+def _overlap(name: str | None, other: str | None) -> bool:
+    return name is None or other in (None, name)

@@ -7,6 +7,7 @@ import click
 
 from runnerq import Activity, ScheduleRecord
 from runnerq.cli.base import Group, open_client
+from runnerq.cli.commands.keys import check_key_is_given, key_options
 from runnerq.cli.terminal import output, text, values
 from runnerq.data.records import CatchUp, Overlap
 from runnerq.rules.cron import remarks_on
@@ -39,6 +40,7 @@ def schedules() -> None:
     help="Whether a tick fires while the last one's activity is unfinished.",
 )
 @values.run_options
+@key_options
 async def set_schedule(
     name: str,
     type: str,
@@ -51,6 +53,7 @@ async def set_schedule(
     **flags: Any,
 ) -> None:
     """Create a schedule, or replace its settings."""
+    check_key_is_given(flags)
     activity = Activity(type, **values.activity_options(flags))
     async with open_client() as client:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is a remark here

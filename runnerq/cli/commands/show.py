@@ -112,7 +112,11 @@ def _facts(
         "lease ends": text.stamp(record.lease_expires_at),
         "parent": record.parent_id,
         "compensates": record.compensates and "an effect of its parent",
-        "key": record.idempotency_key,
+        "key": record.key,
+        "ordered": record.ordered and "yes",
+        "debounce": record.debounce
+        and f"{text.span(record.debounce)}, up to {text.span(record.max_debounce or 0)}",
+        "idempotency key": record.idempotency_key,
         "metadata": text.pairs(record.metadata),
         "input": _payload(input, MOST_OF_PAYLOAD),
         "result": _payload(result, MOST_OF_PAYLOAD),

@@ -11,6 +11,7 @@ import click
 
 from runnerq import Activity, ActivityFailedError, ActivityHandle, Status
 from runnerq.cli.base import FAILED, TIMED_OUT, Command, open_client, shared
+from runnerq.cli.commands.keys import check_key_is_given, key_options
 from runnerq.cli.terminal import output, values
 from runnerq.cli.terminal.inputs import read_json_lines
 from runnerq.cli.terminal.text import counted
@@ -43,13 +44,24 @@ def _encoding(name: str) -> str:
 @click.option("--wait", is_flag=True, help="Wait, and print the result in place of the id.")
 @click.option("--wait-timeout", type=values.DURATION, help="Wait, but for no longer than this.")
 @values.run_options
+@key_options
+@click.option(
+    "--debounce",
+    type=values.DURATION,
+    help="Wait this long, and let the key's next submit replace the input and wait again.",
+)
+@click.option(
+    "--max-debounce",
+    type=values.DURATION,
+    help="The longest wait from the first submit.  [default: ten times --debounce]",
+)
 @click.option("--delay", type=values.DURATION, help="Run it no sooner than this from now.")
 @click.option("--run-at", type=values.MOMENT, help="Run it no sooner than this time.")
 @click.option("--idempotency-key", metavar="KEY", help="Submit it once, however often asked.")
 @click.option(
     "--on-duplicate",
     type=click.Choice(get_args(OnDuplicate), case_sensitive=False),
-    help="What to do if the key is taken.  [default: return_existing]",
+    help="What to do if the idempotency key is taken.  [default: return_existing]",
 )
 @click.option(
     "--send",
@@ -81,14 +93,15 @@ async def submit(
     """
     if file and ctx.get_parameter_source("input") is click.core.ParameterSource.COMMANDLINE:
         raise click.UsageError("give JSON or --file, not both")
-    if file and flags["idempotency_key"] is not None:
-        raise click.UsageError("one --idempotency-key would make duplicates of all of --file")
+    if file:
+        _check_every_line_would_run(flags)
     if len(send) > 1 or (send and file):
         raise click.UsageError(
             "--send takes one message for one activity: `runnerq send` adds more"
         )
     if send_key is not None and not send:
         raise click.UsageError("--send-key needs --send")
+    check_key_is_given(flags)
     message = (*send[0], send_key) if send else None
     activity = Activity(type, **values.activity_options(flags))
     wait = wait or wait_timeout is not None
@@ -103,7 +116,11 @@ async def submit(
             handles = [await client.submit(activity, values.given_input(input), send=message)]
             if not handles[0].created:
                 sent = ", and the message is for it" if message else ""
-                output.remark(f"The key is taken: this is the activity that has it{sent}.")
+                output.remark(
+                    "Debounced: this activity was waiting, and its input is replaced."
+                    if flags["debounce"]
+                    else f"The idempotency key is taken: this activity has it{sent}."
+                )
             if wait:
                 output.remark(f"Waiting for {handles[0].id}")
         reports = [{"id": handle.id, "created": handle.created} for handle in handles]
@@ -118,6 +135,13 @@ async def submit(
         ctx.exit(FAILED)
     if wait and not all("result" in report for report in reports):
         ctx.exit(TIMED_OUT)
+
+
+def _check_every_line_would_run(flags: dict[str, Any]) -> None:
+    if flags["idempotency_key"] is not None:
+        raise click.UsageError("one --idempotency-key would make duplicates of all of --file")
+    if flags["debounce"]:
+        raise click.UsageError("--debounce would keep only the last line of --file")
 
 
 def _read(path: str, encoding: str, max_bytes: int) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from runnerq import Status
 from runnerq.cli.commands.doctor.findings import Finding
+from runnerq.cli.commands.limits import named
 from runnerq.cli.terminal.text import counted
 
 if TYPE_CHECKING:
@@ -46,11 +47,11 @@ async def versions(storage: PostgresStorage) -> list[Finding]:
 
 async def pauses(storage: PostgresStorage) -> list[Finding]:
     """What someone set up on purpose, and may have forgotten."""
-    return [
-        Finding("pauses", "note", f"{repr(limit.type) if limit.type else 'the queue'} is paused")
-        for limit in await storage.limits()
-        if limit.paused
+    paused = [
+        *(named(each.type, None) for each in await storage.limits() if each.paused),
+        *(named(each.type, each.key) for each in await storage.key_limits() if each.paused),
     ]
+    return [Finding("pauses", "note", f"{what} is paused") for what in paused]
 
 
 async def subscriptions(storage: PostgresStorage) -> list[Finding]:

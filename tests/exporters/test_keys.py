@@ -1,0 +1,34 @@
+"""There may be millions of keys, so none may become a metric's label."""
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from prometheus_client import CollectorRegistry, generate_latest
+
+from runnerq import Client
+from runnerq.exporters.otel import OpenTelemetryExporter
+from runnerq.exporters.prometheus import PrometheusExporter
+from tests.support.watching import eventually
+from tests.support.workload import Metrics, fine
+
+KEY = "tenant-acme"
+
+
+async def test_no_metric_mentions_a_key(storage, make_worker):
+    registry, reader = CollectorRegistry(), InMemoryMetricReader()
+    meters = MeterProvider([reader])
+    worker = make_worker(fine)
+    async with Client(storage, plugins=[]) as client:
+        for observed in (client, worker):
+            observed.observe(PrometheusExporter(None, registry=registry, queue_interval=0.05))
+            observed.observe(OpenTelemetryExporter(meter_provider=meters))
+        await client.set_key_limit(fine, max_concurrent=1, key=KEY)
+        await client.pause(key=f"{KEY}-paused")
+        await client.submit(fine, key=f"{KEY}-paused")
+        await worker.start()
+        await (await client.submit(fine, key=KEY, ordered=True)).result()
+        await (await client.submit(fine, key=KEY, debounce=0.01)).result()
+        await eventually(lambda: Metrics(registry.collect())("queue_depth", status="pending"))
+
+    for exported in (generate_latest(registry).decode(), reader.get_metrics_data().to_json()):
+        assert '"fine"' in exported
+        assert KEY not in exported
