@@ -105,14 +105,12 @@ class Conditions:
             return "The whole queue is paused."
         if limit and limit.paused:
             return "This type is paused."
-        if hold and hold.held_by == "paused":
-            return explain_hold(hold)
+        if hold:
+            return explain_hold(hold) + ("" if serving else f" {self.obstacle(type, version)}")
         if version and not serving:
             return f"No live worker serves version {version}, to which it is pinned."
         if self.executors and not serving:
             return "No live worker serves this type."
-        if hold:
-            return explain_hold(hold)
         if serving and all(len(s.state.running) >= s.info.max_concurrency for s in serving):
             return f"Every slot is busy on the {counted(len(serving), 'worker')} serving it."
         if limit:

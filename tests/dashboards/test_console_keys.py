@@ -34,9 +34,7 @@ def said_of(runnerq_env, http, storage, make_worker):
     return read
 
 
-async def test_a_paused_key_is_named_even_if_its_backlog_is_among_the_smallest(
-    client, said_of, runnerq_env
-):
+async def test_a_paused_key_is_named_even_if_its_backlog_is_among_the_smallest(client, said_of):
     handle = await client.submit(export, key="acme")
     for n in range(24):
         await client.submit(Activity("other"), key=f"busy-{n // 2}")
@@ -96,3 +94,9 @@ async def test_a_key_stays_text_on_every_page(client, http):
         assert "<img src=x" not in response.text
     assert "Each key export Limited 2" in words(response)
     assert "Nothing is limited" not in words(response)
+
+
+async def test_a_paused_key_does_not_hide_that_its_type_has_no_worker(client, said_of):
+    await client.pause(key="acme")
+    for page in await said_of(await client.submit(Activity("unserved"), key="acme")):
+        assert "Key “acme” is paused. No live worker serves this type." in page
