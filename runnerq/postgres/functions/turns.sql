@@ -197,7 +197,8 @@ CREATE OR REPLACE FUNCTION runnerq.claim_in_turns(
 DECLARE
     most_rounds CONSTANT integer := 10;
     unfilled integer := wanted;
-    look integer := wanted;
+    -- A turn costs about as much as a start, so a large claim takes two activities for each.
+    look integer := CASE WHEN wanted < 16 THEN wanted ELSE (wanted + 1) / 2 END;
     passed text[] := '{}';
     rooms integer[];
     plain integer;
@@ -212,7 +213,7 @@ BEGIN
         IF types && ruled THEN
             SELECT array_agg(type), array_agg(version), array_agg(head), array_agg(room)
             INTO types, versions, heads, rooms
-            FROM (SELECT *, CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, look) END AS room
+            FROM (SELECT *, CASE WHEN type = ANY (ruled) THEN runnerq.room(w, type, greatest(look, unfilled)) END AS room
                   FROM unnest(types, versions, heads) lane (type, version, head) OFFSET 0) lane
             WHERE room IS DISTINCT FROM 0;
             EXIT WHEN types IS NULL;
@@ -227,7 +228,7 @@ BEGIN
         EXIT WHEN keys IS NULL;
         lanes := runnerq.take_turns(w, level, types, versions, keys);
         -- A key with many turns can hide other keys. They come into view once those are taken.
-        share := CASE WHEN more_behind AND round < most_rounds / 2 THEN 1
+        share := CASE WHEN more_behind AND cardinality(keys) < look AND round < most_rounds / 2 THEN 1
                       ELSE (unfilled - 1) / cardinality(keys) + 1 END;
         picked := runnerq.deal(w, level, lanes, keys, share, CASE
             WHEN plain > 0 AND '' = ANY (keys) THEN runnerq.pick(
