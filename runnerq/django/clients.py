@@ -23,7 +23,7 @@ from runnerq.django.conf import Conf
 from runnerq.django.storage import Caller, DjangoStorage, between_looks, blocked_caller
 from runnerq.errors import ActivityNotFoundError, ConfigurationError
 from runnerq.runtime.errands import Errands
-from runnerq.storage.messages import NewActivity, Standing
+from runnerq.storage.messages import NewActivity, Standing, StreamPage
 from runnerq.sync import SyncClient
 from runnerq.sync.bridge import Bridge
 from runnerq.sync.loop_thread import Value, this_process
@@ -83,15 +83,8 @@ class _OwnResults(Results):
         give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
         pauses = between_looks()
         standing = await self._look_at(id)
-        if (
-            standing.status not in FINISHED
-            and timeout != 0
-            and await self.storage.is_uncommitted(id)
-        ):
-            raise ConfigurationError(
-                f"activity {id} was submitted in this transaction, so no worker can see it yet: "
-                "wait for it after the commit, or in a test call drain() first"
-            )
+        if standing.status not in FINISHED and timeout != 0:
+            await _check_committed(self.storage, id)
         while standing.status not in FINISHED:
             if (left := give_up_at - time.monotonic()) <= 0:
                 raise still_running(id, timeout)
@@ -109,7 +102,25 @@ class _OwnStreams(Streams):
     def follow(
         self, id: UUID, name: str, codec: Codec, after: int
     ) -> AsyncGenerator[StreamItem[Any], None]:
-        return Streams(self._storage).follow(id, name, codec, after)
+        return _Reader(self._storage).follow(id, name, codec, after)
+
+
+class _Reader(Streams):
+    _storage: DjangoStorage
+
+    async def _read_patiently(self, id: UUID, name: str, after: int) -> StreamPage:
+        page = await self._read(id, name, after)
+        if not page.items and page.status not in FINISHED:
+            await _check_committed(self._storage, id)
+        return page
+
+
+async def _check_committed(storage: DjangoStorage, id: UUID) -> None:
+    if await storage.is_uncommitted(id):
+        raise ConfigurationError(
+            f"activity {id} was submitted in this transaction, so no worker can see it yet: "
+            "wait for it after the commit, or in a test call drain() first"
+        )
 
 
 class _Session(Session):

@@ -1,6 +1,8 @@
 """`migrate`, `flush` and `runnerq`, from the command line."""
 
 import json
+import subprocess
+import sys
 
 import django
 import pytest
@@ -8,6 +10,12 @@ import pytest
 from runnerq.postgres.schema import bundle, scripts
 from runnerq.postgres.schema.bundle import FIRST_MIGRATIONS
 from tests.django_app.conftest import eventually
+
+
+def test_runnerq_itself_imports_neither_django_nor_psycopg():
+    code = "import sys, runnerq, runnerq.cli, runnerq.postgres; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"asgiref", "django", "psycopg", "psycopg2"} & set(loaded)
 
 
 def test_migrate_applies_what_a_later_release_brings(project):

@@ -14,7 +14,7 @@ from uuid import UUID
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import connections
 
-from runnerq.activities.definition import Activity
+from runnerq.activities.definition import Activity, checked_activity
 from runnerq.django import conf, discovery
 from runnerq.django.storage import DjangoStorage
 from runnerq.django.testing import transactions
@@ -51,7 +51,8 @@ def drain(
         How many runs there were.
     """
     found, queues = discovery.served()
-    served = list({each.name: each for each in (*found, *activities)}.values())
+    replaced = {checked_activity(each).name for each in activities}
+    served = [*activities, *(each for each in found if each.name not in replaced)]
     with transactions.as_outside_a_test():
         drainer = _Drainer(served, _Lender(connections.all()), raise_errors, deps)
         async_to_sync(drainer.drain)(queues, skip)

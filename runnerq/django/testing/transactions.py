@@ -70,6 +70,8 @@ class _Savepoints:
             _commit=lambda: self._send("release_savepoint", "savepoint"),
             _rollback=lambda: self._send("roll_back_to_savepoint"),
             close=lambda: None,
+            create=True,  # for the next, which only SQLite has
+            _start_transaction_under_autocommit=lambda: self._set_autocommit(False),
         )
         with fresh, connection.execute_wrapper(self._execute):
             yield

@@ -13,7 +13,8 @@ DATABASES = {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": os.environ["PGDATABASE"],
         **json.loads(os.environ.get("PROBE_DATABASE", "{}")),
-    }
+    },
+    "other": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"},
 }
 RUNNERQ = json.loads(os.environ.get("PROBE_RUNNERQ", "{}"))
 if django.VERSION >= (6,):

@@ -63,6 +63,8 @@ class InATransaction(TestCase):
     def test_waiting_for_what_no_worker_can_see_is_refused(self):
         with pytest.raises(ConfigurationError, match="drain"):
             client.submit(write, "a").result()
+        with pytest.raises(ConfigurationError, match="drain"):
+            next(client.submit(write, "a").stream("news"))
 
     def test_other_queues(self):
         with override_settings(RUNNERQ={"QUEUE": "mine"}):

@@ -106,6 +106,22 @@ class Drain(TestCase):
         assert handle.result() == "given"
 
 
+class WithAnotherDatabase(TestCase):
+    databases = ("default", "other")
+
+    def test_its_transactions_work_too(self):
+        @activity
+        def write_elsewhere(ctx) -> None:
+            for text in ("kept", "dropped"):
+                with transaction.atomic(using="other"):
+                    Note.objects.using("other").create(text=text)
+                    transaction.set_rollback(text == "dropped", using="other")
+
+        client.submit(write_elsewhere)
+        drain(write_elsewhere)
+        assert Note.objects.using("other").get().text == "kept"
+
+
 class WithClassData(TestCase):
     @classmethod
     def setUpTestData(cls):
