@@ -4,7 +4,9 @@ import django
 import pytest
 
 
-def test_the_client_and_drain(project):
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_the_client_and_drain(project, driver):
+    project.variables["PROBE_DRIVER"] = driver
     assert "OK" in project.manage("test", "probe.cases.client", "probe.cases.draining")
 
 

@@ -2,8 +2,12 @@
 
 import json
 import os
+import sys
 
 import django
+
+if os.environ.get("PROBE_DRIVER") == "psycopg2":
+    sys.modules["psycopg"] = None  # which Django prefers
 
 SECRET_KEY = "probe"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
