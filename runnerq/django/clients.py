@@ -118,8 +118,8 @@ class _Reader(Streams):
 async def _check_committed(storage: DjangoStorage, id: UUID) -> None:
     if await storage.is_uncommitted(id):
         raise ConfigurationError(
-            f"activity {id} was submitted in this transaction, so no worker can see it yet: "
-            "wait for it after the commit, or in a test call drain() first"
+            f"activity {id} was submitted or changed in this transaction, which no worker can see "
+            "yet: wait for it after the commit, or in a test call drain() first"
         )
 
 

@@ -19,10 +19,10 @@ SELECT to_regproc('runnerq.skip_time') IS NOT NULL;
 SELECT queue FROM runnerq.activities WHERE id = $1;
 
 -- name: is_uncommitted
--- Whether this very transaction has submitted it.
+-- Whether this very transaction has submitted or changed it, and so holds it back.
 SELECT EXISTS (
     SELECT FROM runnerq.events
-    WHERE queue = $1 AND activity_id = $2 AND seq = 1 AND tx = pg_current_xact_id_if_assigned());
+    WHERE queue = $1 AND activity_id = $2 AND tx = pg_current_xact_id_if_assigned());
 
 -- name: queues_in_use
 SELECT queue FROM runnerq.activities WHERE finished_at IS NULL GROUP BY queue ORDER BY queue;

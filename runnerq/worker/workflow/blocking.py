@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import functools
 import inspect
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,7 @@ from runnerq.worker.workflow.blocking_methods import ContextMethods, HandleMetho
 from runnerq.worker.workflow.workflow import Workflow
 
 _END: Any = object()
+_HARMLESS_IN_A_TRANSACTION = ("emit", "latest", "status")
 
 
 class SyncContext(ContextMethods):
@@ -102,6 +104,11 @@ def _block_on(workflow: Workflow, name: str, work: Callable[[], Awaitable[Any]])
             f"ctx.sync and its handles would block the event loop for ever in {name}(...): "
             "they are for a plain def. In an async def, use ctx itself, with await"
         )
+    if name not in _HARMLESS_IN_A_TRANSACTION and _is_in_djangos_atomic():
+        raise WorkflowError(
+            f"{name}(...) is durable, and a rollback of the transaction.atomic() around it would "
+            "not undo it: call it outside the block, and open the block inside a step"
+        )
     note_caller()
     errands = Errands()
     ended = asyncio.run_coroutine_threadsafe(_on_behalf(workflow, errands, work), loop)
@@ -112,6 +119,14 @@ def _block_on(workflow: Workflow, name: str, work: Callable[[], Awaitable[Any]])
             raise leaving from None
         workflow.run.signal.raise_if_aborted()
         raise
+
+
+def _is_in_djangos_atomic() -> bool:
+    if (db := sys.modules.get("django.db")) is None:
+        return False
+    return sys.modules["django.conf"].settings.configured and any(
+        each.in_atomic_block for each in db.connections.all(initialized_only=True)
+    )
 
 
 async def _on_behalf(
