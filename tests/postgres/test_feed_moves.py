@@ -25,6 +25,11 @@ async def spend_transactions(dsn, count):
         await db.execute(SPEND.format(count))
 
 
+async def latest_transaction(dsn):
+    async with connected(dsn) as db:
+        return int(await db.fetchval("SELECT pg_current_xact_id()::text"))
+
+
 async def read_to_the_end(dsn):
     """Returns the activities, whose events the subscription `audit` has acknowledged."""
     async with await PostgresStorage.connect(dsn) as storage, subscribed(storage) as batches:
@@ -47,8 +52,7 @@ async def test_a_move_that_leaves_the_sequences_behind(dsn, client, server, ahea
     old = await read_to_the_end(dsn) + await submit(client, 5)
     async with await PostgresStorage.connect(dsn) as source, subscribed(source) as batches:
         await anext(batches)  # rows of `undelivered`, under an id that the sequence gives again
-    async with connected(dsn) as db:
-        lead = int(await db.fetchval("SELECT pg_current_xact_id()::text"))
+    lead = await latest_transaction(dsn)
     if ahead == "the target":
         await spend_transactions(server.dsn, lead)
     restore(re.sub(r"SELECT pg_catalog.setval.*", "", dump(dsn)), server.dsn)
@@ -78,6 +82,7 @@ async def test_a_dump_restored_into_a_physical_clone_that_is_behind(server, tmp_
     await PostgresStorage.migrate(server.dsn)
     await spend_transactions(server.dsn, 100)
     old = await read_to_the_end(server.dsn)
+    cursor = await latest_transaction(server.dsn)
     if behind == "its unread events":
         await spend_transactions(server.dsn, 500)
         async with await PostgresStorage.connect(server.dsn) as source:
@@ -87,7 +92,8 @@ async def test_a_dump_restored_into_a_physical_clone_that_is_behind(server, tmp_
     shutil.rmtree(data)
     subprocess.run(["cp", "-a", tmp_path / "clone", data], check=True)
     server.start()
-    await spend_transactions(server.dsn, 0 if behind == "its cursor" else 300)
+    if behind == "its unread events":
+        await spend_transactions(server.dsn, cursor + 200 - await latest_transaction(server.dsn))
     restore(script, server.dsn)
 
     async with await PostgresStorage.connect(server.dsn) as clone:

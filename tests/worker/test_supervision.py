@@ -117,7 +117,7 @@ async def test_a_loop_that_dies_stops_the_worker(client, storage, make_worker, m
     retention = Retention(completed=60, interval=0.01)
     worker = make_worker(busy, heartbeat=0.01, shutdown_grace=0, retention=retention)
     heard, health = Recording(worker), Health()
-    health.worker = worker
+    health.workers = [worker]
     break_after_its_commit(storage, method, lambda _: heard.of(events.ActivityStarted))
     await client.submit(busy)
     await worker.start()
