@@ -65,8 +65,9 @@ class Bus:
         return route
 
     def publish(self, event: Event) -> None:
-        for subscription in self.route(type(event)):
-            subscription(event)
+        kind = type(event)
+        for subscription in self._routes.get(kind) or self.route(kind):
+            subscription.hear(event)
 
     def publish_all(self, published: Iterable[Event]) -> None:
         for event in published:
@@ -127,7 +128,7 @@ class _Subscription:
         self._dropped = 0
         self._abandoned = False
 
-    def __call__(self, event: Event) -> None:
+    def hear(self, event: Event) -> None:
         if self._is_async:
             self._enqueue(event, None)
             return
@@ -138,6 +139,8 @@ class _Subscription:
         else:
             if result is not None and inspect.isawaitable(result):
                 self._enqueue(event, result)
+
+    __call__ = hear  # blinker takes only callables
 
     def abandon(self) -> None:
         if self._consumer:

@@ -13,7 +13,7 @@ from runnerq.events import Event
 from runnerq.observing.bus import Bus
 from runnerq.observing.plugins import load_plugins
 from runnerq.rules import checks
-from runnerq.runtime.forks import ChildrenEndHere
+from runnerq.runtime import forks
 from runnerq.runtime.tasks import Tasks
 from runnerq.runtime.unwinding import Unwinding, members_of
 
@@ -76,7 +76,7 @@ class Observers:
 
         def hooked(*arguments: object) -> Any:
             # A forked child must not leave through the hooks, which clean up the parent's things.
-            with _Around(failed, self.around_thread, (ctx,)), ChildrenEndHere():
+            with _Around(failed, self.around_thread, (ctx,)), forks.children_end_here:
                 return function(*arguments)
 
         return hooked

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from pydantic_core import from_json
+
 from runnerq import events as ev
 from runnerq.errors import DuplicateActivityError
 from runnerq.postgres.link.database import Database, Row
@@ -104,7 +106,7 @@ class Calls:
                 started = to_event(row, self.queue)
                 claim = Claim._make((started, write.id, *row[EVENT_COLUMNS:], 0, None))
                 if (detail := row[EVENT_COLUMNS - 1]) is not None:
-                    terms = json.loads(detail)
+                    terms = from_json(detail)
                     claim = claim._replace(
                         generation=terms.get("generation") or 0, key=terms.get("key")
                     )

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from pydantic_core import from_json
+
 from runnerq import events as ev
 from runnerq.data.failures import Failure
 from runnerq.data.frozen import FrozenStrings
@@ -43,7 +45,7 @@ def to_event(row: Row, queue: str) -> ev.ActivityEvent:
     ]
     # Every run has these two, so they skip the look-ups below.
     if name == "activity_started":
-        version = detail and json.loads(detail).get("version")
+        version = detail and from_json(detail).get("version")
         return _started(at, id, type, queue, seq, attempt, executor, root, parent, lag, version)
     if name == "activity_completed":
         return _completed(at, id, type, queue, seq, attempt, executor, root, parent, took)

@@ -45,16 +45,16 @@ def withhold_socket_of(transport: asyncio.BaseTransport | None) -> None:
         withhold(transport.get_extra_info("socket").fileno())
 
 
-class ChildrenEndHere:
+class _ChildrenEndHere:
     """A child that was forked in this block exits at its end, or it would go on as the worker."""
 
-    __slots__ = ("_pid",)
+    is_in_a_child = False
 
     def __enter__(self) -> None:
-        self._pid = os.getpid()
+        pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _frames: object) -> None:
-        if os.getpid() == self._pid:
+        if not self.is_in_a_child:
             return
         code = error.code if isinstance(error, SystemExit) else error
         try:
@@ -64,6 +64,10 @@ class ChildrenEndHere:
             sys.stderr.flush()
         finally:
             os._exit(code if isinstance(code, int) else int(code is not None))
+
+
+# Every run enters it, so a process has one, and a fork replaces it. Read it from this module.
+children_end_here = _ChildrenEndHere()
 
 
 def _before() -> None:
@@ -91,6 +95,9 @@ def _unblock() -> None:
 
 
 def _in_child() -> None:
+    global children_end_here  # noqa: PLW0603
+    children_end_here.is_in_a_child = True
+    children_end_here = _ChildrenEndHere()
     if _fork.beside_worker or _fork.handled:
         signal.set_wakeup_fd(-1)  # through it, the parent would take the child's signals as its own
     for number in _fork.handled:

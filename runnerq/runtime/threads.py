@@ -11,8 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from runnerq.runtime import forks
 from runnerq.runtime.errands import Errands, Outcome, hand_back, value_of
-from runnerq.runtime.forks import ChildrenEndHere
 
 # As many as asyncio's own pool has in all.
 THREADS_PER_OWNER = min(32, (os.cpu_count() or 1) + 4)
@@ -31,7 +31,7 @@ async def in_thread(
     def work() -> None:
         value = failure = None
         try:
-            with ChildrenEndHere():
+            with forks.children_end_here:
                 value = context.run(function, *arguments)
         except BaseException as error:
             failure = error

@@ -10,8 +10,8 @@ from runnerq.activities import signatures
 from runnerq.activities.definition import Activity
 from runnerq.activities.handles import current_run
 from runnerq.activities.snooze import Snooze
+from runnerq.runtime import forks
 from runnerq.runtime.callables import is_async
-from runnerq.runtime.forks import ChildrenEndHere
 from runnerq.runtime.threads import in_thread
 from runnerq.runtime.unwinding import members_of
 from runnerq.storage.messages import Ending, Outcome
@@ -53,7 +53,7 @@ async def execute(run: Run, registration: Registration, recorder: Recorder) -> N
     observers = run.executor.observers
     result = ending = None
     try:
-        with observers.around(observers.around_run, ctx), ChildrenEndHere():
+        with observers.around(observers.around_run, ctx), forks.children_end_here:
             try:
                 result = await _call(run, registration, recorder, ctx)
                 if workflow.opened:
