@@ -42,6 +42,8 @@ class Stragglers:
             self.by_activity[run.id].remove(run)
             if not self.by_activity[run.id]:
                 del self.by_activity[run.id]
+            if run in self._timers and not _thread_left_by(run):
+                self._timers.pop(run).cancel()
 
         run.task.add_done_callback(ended)
 
@@ -101,18 +103,23 @@ class Stragglers:
             executor.bus.publish_all(reply.events)
 
 
-def _warn_of_threads_left(run: Run) -> None:
+def _thread_left_by(run: Run) -> list[FrameType] | None:
     """Cancelling `asyncio.to_thread` ends the await, and so the run, but not the call."""
     for context, frames in stacks.of_calls_to_thread():
         if (caller := context.get(current_run)) and caller.run is run:
-            logger.warning(
-                "%r %s was told to stop a lease ago, and its asyncio.to_thread call still holds a "
-                "thread: give the call a timeout of its own. It is at:\n%s",
-                run.claim.started.activity_type,
-                run.id,
-                _describe(frames),
-            )
-            return
+            return frames
+    return None
+
+
+def _warn_of_threads_left(run: Run) -> None:
+    if frames := _thread_left_by(run):
+        logger.warning(
+            "%r %s was told to stop a lease ago, and its asyncio.to_thread call still holds a "
+            "thread: give the call a timeout of its own. It is at:\n%s",
+            run.claim.started.activity_type,
+            run.id,
+            _describe(frames),
+        )
 
 
 def _describe(frames: list[FrameType]) -> str:
