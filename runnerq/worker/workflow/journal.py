@@ -185,6 +185,8 @@ class Journal:
 
     async def recorded(self, name: str, kind: StepKind) -> Step | None:
         """What an earlier run recorded. If there is nothing, the caller may go on to do it."""
+        if not (self.is_replay or self.history.steps or self.patches or self._owed or self.strand):
+            return None  # the usual call, which has nothing to look up or to wait for
         step = await self.replayed(name, kind)
         if step is None:
             await self.check_not_undone()

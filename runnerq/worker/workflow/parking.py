@@ -2,10 +2,10 @@
 
 import asyncio
 import contextvars
+import functools
 import logging
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -38,16 +38,26 @@ class Gate:
         self._census = census
         self._on_park = on_park
         self._patient = 0
-        self._idle: Counter[str] = Counter()
-        self._waiting: set[AnyTask] = set()
-        self._owned: set[AnyTask] = set()
+        self._idle: dict[str, int] = {}
         self._joining: dict[AnyTask, Collection[AnyTask]] = {}
-        self._visitors: set[AnyTask] = set()
         self._stirs = 0
         self._stirred_at = 0.0
         self._closed = False
         self._watching: asyncio.Task[None] | None = None
         self._quiet = Bell()
+
+    # Made on demand, since a workflow that has only steps needs none of them.
+    @functools.cached_property
+    def _waiting(self) -> set[AnyTask]:
+        return set()
+
+    @functools.cached_property
+    def _owned(self) -> set[AnyTask]:
+        return set()
+
+    @functools.cached_property
+    def _visitors(self) -> set[AnyTask]:
+        return set()
 
     @property
     def about_to_park(self) -> bool:
@@ -86,10 +96,14 @@ class Gate:
             self._review()
 
     def seen_through(self, work: asyncio.Future[Value]) -> asyncio.Future[Value]:
-        """Work that goes on, and counts as under way, even if its caller is cancelled."""
+        """Work that goes on, and counts as under way, even if its caller is cancelled.
+
+        Every step passes here, and `asyncio.shield` would add two callbacks to each.
+        """
         self.enter()
-        work.add_done_callback(self._work_ended)
-        return asyncio.shield(work)
+        awaited: asyncio.Future[Value] = work.get_loop().create_future()
+        work.add_done_callback(functools.partial(self._work_ended, awaited))
+        return work if work.done() else awaited
 
     @contextmanager
     def joining(self, branches: Collection[AnyTask]) -> Iterator[None]:
@@ -126,7 +140,7 @@ class Gate:
     @contextmanager
     def idle(self, name: str) -> Iterator[None]:
         """A wait that is ready to park."""
-        self._idle[name] += 1
+        self._idle[name] = self._idle.get(name, 0) + 1
         self._review()
         try:
             yield
@@ -145,9 +159,16 @@ class Gate:
         while self.working:
             await self._quiet.wait(None)
 
-    def _work_ended(self, work: asyncio.Future[Any]) -> None:
-        _excuse(work)
+    def _work_ended(self, awaited: asyncio.Future[Any], work: asyncio.Future[Any]) -> None:
         self.leave()
+        if work.cancelled():
+            awaited.cancel()
+        elif (error := work.exception()) is not None:
+            if not awaited.done():
+                awaited.set_exception(error)
+                _excuse(awaited)
+        elif not awaited.done():
+            awaited.set_result(work.result())
 
     def _visitor_ended(self, task: AnyTask) -> None:
         self._visitors.remove(task)

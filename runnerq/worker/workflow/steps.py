@@ -1,7 +1,6 @@
 """Steps: work that is done once and then replayed from its checkpoint."""
 
 import asyncio
-import contextlib
 import functools
 import inspect
 import time
@@ -25,8 +24,6 @@ from runnerq.worker.workflow.strands import Performance, current_step
 from runnerq.worker.workflow.transactions import Transaction
 
 Value = TypeVar("Value")
-
-_NO_TRANSACTION = contextlib.nullcontext()
 
 
 async def run_step(
@@ -170,24 +167,20 @@ async def _perform(
     function: Callable[..., Any],
 ) -> Step | None:
     """None if it failed, and will be tried again in this run."""
-    executor = journal.run.executor
-    observers = executor.observers
+    observers = journal.run.executor.observers
     began = time.monotonic()
     outer = journal.performance
     performance = Performance(journal.run, name, outer.inner if outer else [], bool(transaction))
     outside = current_step.set(performance)
     try:
         with observers.around(observers.around_step, ctx, name):
-            async with transaction or _NO_TRANSACTION:
-                if retries:
-                    value = await retries.within_timeout(_contained(name, function, arguments))
-                else:
-                    value = await function(*arguments)
-                limit = executor.storage.max_payload_bytes
-                step = Step(name, "run", codec.encode(value, f"the value of step {name!r}", limit))
-                if transaction:
+            if transaction:
+                async with transaction:
+                    value = await _call(name, function, arguments, retries)
+                    step = _completed(journal, name, codec, value)
                     await transaction.commit(step, time.monotonic() - began)
                     return step
+            step = _completed(journal, name, codec, await _call(name, function, arguments, retries))
     except (SystemExit, KeyboardInterrupt) as error:
         raise _exited(name, error) from error
     except Exception as error:
@@ -207,6 +200,20 @@ async def _perform(
         current_step.reset(outside)
     await journal.record(step, time.monotonic() - began)
     return step
+
+
+def _call(
+    name: str, function: Callable[..., Any], arguments: tuple[Any, ...], retries: Retries | None
+) -> Any:
+    """What to await for the step's value."""
+    if retries:
+        return retries.within_timeout(_contained(name, function, arguments))
+    return function(*arguments)
+
+
+def _completed(journal: Journal, name: str, codec: Codec, value: Any) -> Step:
+    limit = journal.run.executor.storage.max_payload_bytes
+    return Step(name, "run", codec.encode(value, f"the value of step {name!r}", limit))
 
 
 async def _contained(name: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
