@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections import Counter, defaultdict
 
@@ -54,6 +55,7 @@ class Producer:
         self.unfinished = set()
         self.last_news = time.monotonic()
         self._client = client
+        self._bursts_of_edits = itertools.count()
 
     async def start_workflow(self, activity, n, pause):
         if activity is workflows.chat:
@@ -112,10 +114,15 @@ class Producer:
             burst.acknowledged = time.monotonic()
 
     async def _edit(self, page, n, pause):
-        """The gaps are on both sides of the debounce, so that edits race the claim."""
+        """The gaps are on both sides of the debounce, so that edits race the claim.
+
+        In every other burst the last edit is sure to replace one, however slow the machine is.
+        """
+        patient = workflows.BURST - 2 if next(self._bursts_of_edits) % 2 == 0 else None
         for edit in range(workflows.BURST):
+            debounce = 3 if edit == patient else workflows.DEBOUNCE
             handle = await self._client.submit(
-                workflows.reindex, (n, edit), key=page, debounce=workflows.DEBOUNCE
+                workflows.reindex, (n, edit), key=page, debounce=debounce, max_debounce=30
             )
             self._acknowledge(handle, workflows.reindex, n)
             await asyncio.sleep(pause / 2)

@@ -39,7 +39,9 @@ def test_never_more_than_the_slots_and_never_a_broken_one(way, server, open_proj
         + "client.submit(leave_transaction_open, priority='high')"
     )
     total = project.value("SELECT count(*) FROM runnerq.activities")
-    project.start("runnerq", "worker", "--concurrency", str(SLOTS), ready="serving")
+    # One queue, since on Django 6 the project has two, and each has slots of its own.
+    worker = ("runnerq", "worker", "--queue", "default", "--concurrency", str(SLOTS))
+    project.start(*worker, ready="serving")
     counts = []
 
     def until_completed(count):
